@@ -1,6 +1,7 @@
 """Times PyTorch and ONNX Runtime, each in a process of its own.
 
-Their thread pools and compilers do not share a process with TensorFlow's without harm.
+Their thread pools and compilers do not share a process with TensorFlow's without harm, and a CUDA
+fault in one would spoil the process for the others.
 """
 
 import dataclasses
@@ -22,7 +23,11 @@ from benchmarks.results import PASSES
 Works = dict[str, Callable[[], Any]]
 Answer = tuple[dict[str, float], dict[str, str]]
 
-_PACKAGES = {"PyTorch": ("torch",), "ONNX Runtime": ("onnx", "onnxruntime")}
+_PACKAGES = {
+    "PyTorch": ("torch",),
+    "torch.compile": ("torch",),
+    "ONNX Runtime": ("onnx", "onnxruntime"),
+}
 
 
 def time_installed(cases: Sequence[Case], device: str) -> list[Answer]:
@@ -41,7 +46,7 @@ def time_installed(cases: Sequence[Case], device: str) -> list[Answer]:
 
 
 def _ask(peer: str, cases: Sequence[Case], device: str) -> list[Answer]:
-    """A case that ends the peer's process costs that case alone: a new process takes the rest."""
+    """If the peer's process ends, a new one goes on. A case is lost only if it ends that too."""
     answers: list[Answer] = []
     while remaining := cases[len(answers) :]:
         process = subprocess.run(
@@ -52,9 +57,8 @@ def _ask(peer: str, cases: Sequence[Case], device: str) -> list[Answer]:
             cwd=Path(__file__).parent.parent,
             check=False,
         )
-        answers += [json.loads(line) for line in process.stdout.splitlines() if line[:2] == "[{"]
-        if len(answers) < len(cases):
-            answers.append(({}, {peer: f"its process ended with status {process.returncode}"}))
+        given = [json.loads(line) for line in process.stdout.splitlines() if line[:2] == "[{"]
+        answers += given or [({}, {peer: f"its process ended with status {process.returncode}"})]
     return answers
 
 
@@ -71,7 +75,7 @@ def _torch_operation(case: Case) -> Callable[[Any], Any]:
     return operations[case.op]
 
 
-def _torch_works(case: Case, device: str) -> Works:
+def _torch_works(peer: str, case: Case, device: str) -> Works:
     import torch
 
     def batch_of(pair: reference.Array) -> Any:
@@ -81,25 +85,22 @@ def _torch_works(case: Case, device: str) -> Works:
 
     x, dy = map(batch_of, reference.inputs(case))
     watched = x.detach().requires_grad_()
+    operation = _torch_operation(case)
+    if peer == "torch.compile":
+        torch.compiler.reset()
+        operation = torch.compile(operation, dynamic=False)
 
-    def passes(operation: Callable[[Any], Any], pass_name: str) -> list[Any]:
+    def passes(pass_name: str) -> list[Any]:
         y = operation(x if pass_name == "forward" else watched)
         results = (
             [y] if pass_name == "forward" else [y.detach(), *torch.autograd.grad(y, watched, dy)]
         )
         return results if case.channels_first else [r.permute(0, 2, 3, 1) for r in results]
 
-    torch.compiler.reset()
-    plain = _torch_operation(case)
-    ways = {"PyTorch": plain, "torch.compile": torch.compile(plain, dynamic=False)}
-    return {
-        f"{name}/{pass_name}": functools.partial(passes, operation, pass_name)
-        for name, operation in ways.items()
-        for pass_name in PASSES
-    }
+    return {f"{peer}/{name}": functools.partial(passes, name) for name in PASSES}
 
 
-def _onnx_works(case: Case, device: str) -> Works:
+def _onnx_works(peer: str, case: Case, device: str) -> Works:
     """ONNX Runtime has no gradients and no other layout; its GPU build is a different package."""
     import onnxruntime
     from onnx import TensorProto, helper, numpy_helper
@@ -129,15 +130,15 @@ def _onnx_works(case: Case, device: str) -> Works:
     model = helper.make_model(graph, opset_imports=[helper.make_opsetid("", 19)], ir_version=9)
     session = onnxruntime.InferenceSession(model.SerializeToString())
     x = np.tile(reference.inputs(case)[0].astype(np.float32), (case.batch // 2, 1, 1, 1))
-    return {"ONNX Runtime/forward": lambda: session.run(None, {"x": x})}
+    return {f"{peer}/forward": lambda: session.run(None, {"x": x})}
 
 
 def _problem(case: Case, work: Callable[[], Any]) -> str:
     try:
         pairs = [result[-2:] for result in work()]
+        arrays = [pair.double().cpu().numpy() if hasattr(pair, "cpu") else pair for pair in pairs]
     except Exception as error:  # noqa: BLE001 - A compiler can fail with an error of any type.
         return f"fails with {type(error).__name__}"
-    arrays = [pair.double().cpu().numpy() if hasattr(pair, "cpu") else pair for pair in pairs]
     return "" if reference.agrees(case, arrays) else "wrong result"
 
 
@@ -149,11 +150,13 @@ def _wait(device: str) -> None:
 def _serve(peer: str, device: str) -> None:
     for line in sys.stdin:
         case = Case(**json.loads(line))
-        works = (_torch_works if peer == "PyTorch" else _onnx_works)(case, device)
+        works = (_onnx_works if peer == "ONNX Runtime" else _torch_works)(peer, case, device)
         absent = {key: problem for key in works if (problem := _problem(case, works[key]))}
         works = {key: work for key, work in works.items() if key not in absent}
         times = timing.median_milliseconds(works, functools.partial(_wait, device))
         print(json.dumps([times, absent]), flush=True)
+        if absent:
+            return  # The fault may outlast its case.
 
 
 if __name__ == "__main__":

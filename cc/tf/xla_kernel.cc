@@ -50,16 +50,18 @@ class XlaKernel : public tf::XlaOpKernel {
 
  private:
   absl::Status TryCompile(tf::XlaOpKernelContext* context) const {
+    std::vector<xla::Shape> inputs;
     std::vector<Shape> shapes;  // A size that depends on data counts as its bound.
     for (int i = 0; i < context->num_inputs(); ++i) {
       const absl::StatusOr<xla::Shape> shape = context->InputXlaShape(i);
       TF_RETURN_IF_ERROR(shape.status());
+      inputs.push_back(*shape);
       shapes.emplace_back(shape->dimensions().begin(), shape->dimensions().end());
     }
     Plan plan;
     TF_RETURN_IF_ERROR(ToTensorFlow(MakePlan(op_, attributes_, shapes, &plan)));
     if (device_ == Device::kCpu) TF_RETURN_IF_ERROR(ToTensorFlow(CheckFitsHostMemory(plan)));
-    if (op_.family != Family::kPad) return EmitCustomCall(context, shapes, plan);
+    if (op_.family != Family::kPad) return EmitCustomCall(context, inputs, shapes, plan);
     EmitPad(context, static_cast<int>(shapes[0].size()));
     return absl::OkStatus();
   }
@@ -76,21 +78,20 @@ class XlaKernel : public tf::XlaOpKernel {
     context->SetOutput(0, xla::Pad(context->Input(0), zero, config));
   }
 
-  absl::Status EmitCustomCall(tf::XlaOpKernelContext* context, const std::vector<Shape>& shapes,
-                              const Plan& plan) const {
+  absl::Status EmitCustomCall(tf::XlaOpKernelContext* context,
+                              const std::vector<xla::Shape>& inputs,
+                              const std::vector<Shape>& shapes, const Plan& plan) const {
     std::vector<xla::XlaOp> operands;
     std::vector<xla::Shape> operand_shapes;
     std::optional<xla::XlaOp> dynamic_batch;
     for (int i = 0; i < context->num_inputs(); ++i) {
-      const absl::StatusOr<xla::Shape> shape = context->InputXlaShape(i);
-      TF_RETURN_IF_ERROR(shape.status());
-      TF_RETURN_IF_ERROR(CheckStaticPastBatch(op_.inputs[i], *shape, shapes[i].size()));
+      TF_RETURN_IF_ERROR(CheckStaticPastBatch(op_.inputs[i], inputs[i], shapes[i].size()));
       operands.push_back(context->Input(i));
-      operand_shapes.push_back(RowMajor(shape->element_type(), shapes[i]));
-      if (!shape->is_dynamic_dimension(0)) continue;
+      operand_shapes.push_back(RowMajor(inputs[i].element_type(), shapes[i]));
+      if (!inputs[i].is_dynamic_dimension(0)) continue;
       if (op_.inputs[i].role != Role::kExtent)
         dynamic_batch = xla::GetDimensionSize(operands[i], 0);
-      operands[i] = WithStaticBatch(operands[i], shape->element_type(), shapes[i]);
+      operands[i] = WithStaticBatch(operands[i], inputs[i].element_type(), shapes[i]);
     }
 
     std::vector<xla::Shape> results;

@@ -75,6 +75,6 @@ def test_a_case_that_ends_a_peer_costs_that_case_alone(monkeypatch):
     monkeypatch.setattr(peers, "_PACKAGES", {"ONNX Runtime": ("onnxruntime",)})
     good = Case("pad", 3, 8, padding=1, batch=2, data_format="channels_first")
     unknown_to_the_peer = dataclasses.replace(good, op="lrn_within")
-    (_, absent), (times, _) = peers.time_installed([unknown_to_the_peer, good], "cpu")
+    before, (_, absent), after = peers.time_installed([good, unknown_to_the_peer, good], "cpu")
     assert "status 1" in absent["ONNX Runtime"]
-    assert list(times) == ["ONNX Runtime/forward"]
+    assert list(before[0]) == list(after[0]) == ["ONNX Runtime/forward"]
