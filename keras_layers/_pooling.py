@@ -54,5 +54,6 @@ class Pooling(_base.LayoutLayer):
 
     def _window_for(self, inputs: Tensor) -> _window.Window:
         """Returns the window, having checked that it suits `inputs`."""
-        self._pooled_shape(inputs.shape)
-        return self._parsed_window()
+        window = self._parsed_window()
+        _window.pooled_shape(window, _base.known_shape(inputs.shape), "inputs")
+        return window
