@@ -28,6 +28,10 @@ def _scalar() -> Any:
     return tf.zeros(())
 
 
+def _on_gpu() -> bool:
+    return bool(tf.config.get_visible_devices("GPU"))
+
+
 def wait() -> None:
     """Returns once the device is idle, far sooner than `sync_devices` does."""
     tf.raw_ops.Neg(x=_scalar()).numpy()
@@ -87,7 +91,7 @@ def measure(case: Case, contenders: Sequence[str], passes: Sequence[str] = PASSE
     """Times each contender that gives the right result."""
     works, absent = checked_works(case, contenders, passes)
     # TensorFlow's 16-bit elementwise kernels are slower than a copy, so the copy is in float32.
-    least = _LEAST_GPU_COPY_BYTES if tf.config.get_visible_devices("GPU") else 0
+    least = _LEAST_GPU_COPY_BYTES if _on_gpu() else 0
     floats = tf.random.uniform([math.ceil(max(case.bytes_of(case.side), least) / 4)])
     copy = compiled(lambda x: tf.raw_ops.Neg(x=x), floats, floats, "forward", xla=False)
     times = timing.median_milliseconds({"copy": copy, **works}, wait)
@@ -105,7 +109,7 @@ def _problem(case: Case, contender: str, works: Sequence[Work]) -> str:
             return f"fails with {type(error).__name__}"
     if not all(_is_right(case, work()) for work in works):
         raise WrongResultError(f"{contender} gave a wrong result for {case}")
-    is_plain_hlo = case.op == "pad" and contender.endswith("XLA")
+    is_plain_hlo = case.op == "pad" and contender.endswith("XLA") and _on_gpu()
     if sum(_library.launch_counts().values()) == launches and not is_plain_hlo:
         raise WrongResultError(f"{contender} did not run the native kernels for {case}")
     return ""

@@ -1,5 +1,5 @@
-// The kernel of every op under XLA. Padding becomes plain HLO, which fuses with its neighbours; the
-// other ops become a custom call to the core.
+// The kernel of every op under XLA: a custom call to the core, or for padding, plain HLO where that
+// is better.
 #include <optional>
 
 #include "absl/strings/str_cat.h"
@@ -61,7 +61,11 @@ class XlaKernel : public tf::XlaOpKernel {
     Plan plan;
     TF_RETURN_IF_ERROR(ToTensorFlow(MakePlan(op_, attributes_, shapes, &plan)));
     if (device_ == Device::kCpu) TF_RETURN_IF_ERROR(ToTensorFlow(CheckFitsHostMemory(plan)));
-    if (op_.family != Family::kPad) return EmitCustomCall(context, inputs, shapes, plan);
+    // XLA's padding fuses well on a GPU, and takes sizes that depend on data. On a CPU it is
+    // slower.
+    const bool plain =
+        op_.family == Family::kPad && (device_ == Device::kCuda || inputs[0].is_dynamic());
+    if (!plain) return EmitCustomCall(context, inputs, shapes, plan);
     EmitPad(context, static_cast<int>(shapes[0].size()));
     return absl::OkStatus();
   }

@@ -9,7 +9,7 @@ import keras_layers
 from tests.layers.models import assert_learns, classifier, random_batch
 from tests.support.kernels import running_natively
 
-LAUNCHES = 24 * 10  # Steps, times five ops in both directions. Under XLA, padding is plain HLO.
+LAUNCHES = 24 * 10  # Steps, times five ops in both directions. Under XLA, padding may be HLO.
 
 
 def test_the_default_fit_trains_and_keeps_xla_on_wherever_keras_chooses_it(data_format, device):

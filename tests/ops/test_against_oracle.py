@@ -13,8 +13,14 @@ from tests.support.cases import (
     normal_values,
     special_values,
 )
-from tests.support.kernels import kernels_of, least_launches, running_on, running_twins
-from tests.support.table import NATIVE_OPS, OPS, each_op
+from tests.support.kernels import (
+    kernels_of,
+    least_launches,
+    running_natively,
+    running_on,
+    running_twins,
+)
+from tests.support.table import NATIVE_OPS, OP, OPS, each_op
 
 
 def check_on_every_kernel(cases, device, mode, method=Case.forward_and_backward):
@@ -88,6 +94,13 @@ def test_forward_alone(op, data_format, device, mode):
 def test_xla_splits_large_tensors_over_threads(op, data_format, device):
     cases = make_cases(op, op.samples.sweep[-4:], "float32", data_format)
     check_on_every_kernel(cases, device, "xla")
+
+
+def test_xla_pads_with_the_native_kernel_on_the_cpu(data_format):
+    op = OP["zero_pad"]
+    cases = make_cases(op, op.samples.core, "float32", data_format)
+    with tf.device("/CPU:0"), running_natively("cpu", 2 * len(cases)):
+        check_all(cases, batch_runner(cases, "xla")())
 
 
 @each_op(NATIVE_OPS)
