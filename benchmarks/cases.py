@@ -122,7 +122,16 @@ SWEEP = (
     *(Case("lrn", 96, 56, size) for size in (3, 4, 7, 9, 15)),
     Case("lrn", 96, 56, size=5, beta=0.6),
     *(Case("lrn_within", 32, 32, size) for size in (3, 5)),
-    *(Case(op, 64, 56, 3, 2, ceil_mode=True) for op in ("stochastic", "stochastic_inference")),
+    *(
+        Case(op, 64, side, size, stride, padding, ceil_mode=size == 3 and stride == 2)
+        for op in ("stochastic", "stochastic_inference")
+        for side, size, stride, padding in (
+            (56, 3, 2, 0),
+            (27, 3, 2, 0),
+            (56, 2, 2, 0),
+            (56, 3, 1, 1),
+        )
+    ),
     *_usual_ops(64, 56, "float64"),
     *(Case(op, 64, 1024, 3, 2, ceil_mode=True, axes=1) for op in ("max", "avg")),
     *(

@@ -3,7 +3,8 @@
 //   core_bench cpu|cuda < cases
 //
 // Each line is: op type layout batch channels side size stride padding [spatial axes]
-//   op      lrn, within, max, avg, stochastic or pad; for LRN, `stride` is beta in hundredths
+//   op      lrn, within, max, avg, stochastic, inference (stochastic pooling's) or pad
+//   stride  for LRN, beta in hundredths
 //   type    f16, bf16, f32 or f64
 //   layout  last or first
 // Pooling is in ceil mode. Times are also given as multiples of the floor, as in the benchmark.
@@ -79,6 +80,7 @@ void Measure(const std::string& line, Device device) {
       {"max", {K::kMaxPoolWithOffsets, K::kPoolGradFromOffsets}},
       {"avg", {K::kAvgPool, K::kAvgPoolGrad}},
       {"stochastic", {K::kStochasticPool, K::kPoolGradFromOffsets}},
+      {"inference", {K::kStochasticPoolInference, K::kStochasticPoolInferenceGrad}},
       {"pad", {K::kZeroPad, K::kZeroPadGrad}}};
   static const std::map<std::string, DType> types = {{"f16", DType::kFloat16},
                                                      {"bf16", DType::kBFloat16},

@@ -72,7 +72,7 @@ struct Expectation {
     const auto total = weights.Total();
     // The inverse of a subnormal total would overflow.
     const auto smallest = Site::Splat(std::is_same_v<T, double> ? DBL_MIN : FLT_MIN);
-    inverse_total = Site::Select(total < smallest, zero, Site::Splat(1) / total);
+    inverse_total = Site::Select(total < smallest, zero, Site::Inverse(total));
     // Scaling before squaring keeps large and small weights in range.
     site.ForEachTap([&](const auto& tap) TFOPS_LAMBDA {
       const auto weight = WeightOf<Site>(tap.Load(x, 0));
@@ -101,8 +101,13 @@ struct StochasticPoolInference {
   }
 };
 
-// The gradient of inference is the sum of slope * (2x - mean) over a positive cell's windows, with
-// slope = dy / total. This pass finds each window's slope and mean.
+// What a window adds to the gradient of inference at a positive cell, with slope = dy / total.
+template <class Real>
+TFOPS_KERNEL_CODE Real GradientShare(const Real& slope, const Real& mean, const Real& value) {
+  return slope * (value + (value - mean));
+}
+
+// The gradient's first pass finds each window's slope and mean.
 template <class T>
 struct StochasticGradTerms {
   using Value = T;
@@ -152,7 +157,7 @@ struct StochasticGradSum {
     const auto value = site.Load(x);
     auto sum = zero;
     site.ForEachTap([&](const auto& tap) TFOPS_LAMBDA {
-      sum = sum + tap.Load(slopes, 0) * (value + (value - tap.Load(means, 0)));
+      sum = sum + GradientShare(tap.Load(slopes, 0), tap.Load(means, 0), value);
     });
     site.Store(dx, Site::Select(value > zero, sum, zero));
   }

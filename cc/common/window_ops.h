@@ -46,7 +46,11 @@ class Sum {
 // Whether `value` displaces `best`: NaN wins, and the first of equals stays.
 template <class Real>
 TFOPS_KERNEL_CODE auto Beats(const Real& value, const Real& best) {
-  return ~(value <= best) & (best == best);
+  if constexpr (std::is_floating_point_v<Real>) {
+    return !(value <= best) && best == best;
+  } else {
+    return ~(value <= best) & (best == best);
+  }
 }
 
 // `Offset` is void for inference, which writes none.

@@ -48,8 +48,7 @@ class Image {
     for (int64_t step = 1; step < cells_per_line_; ++step) {
       for (int64_t c = 0, i = step * channels_; c < channels_; ++c, ++i) {
         const auto cell = static_cast<std::int32_t>(cells[i] + step);
-        const auto beats = [](float a, float b) { return !(a <= b) && b == b; };
-        if (beats(best[i], best[c]) || (cell < cells[c] && !beats(best[c], best[i]))) {
+        if (Beats(best[i], best[c]) || (cell < cells[c] && !Beats(best[c], best[i]))) {
           best[c] = best[i], cells[c] = cell;
         }
       }

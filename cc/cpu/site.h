@@ -24,9 +24,10 @@ struct Frame {
   double inverse_cells;
 };
 
-// `kRows` x `kColumns` taps of a few planes, or any reach if they are 0. Loads take a whole vector
-// even where fewer lanes count, unless `kNearEnd` says that this could run off the tensor.
-template <class S, int kRows, int kColumns, bool kNearEnd>
+// `kRows` x `kColumns` taps of one plane or, with `kDeep`, of a few; any reach if they are 0. Loads
+// take a whole vector even where fewer lanes count, unless `kNearEnd` says that this could run off
+// the tensor.
+template <class S, int kRows, int kColumns, bool kDeep, bool kNearEnd>
 struct Site : Simd<S> {
   using V = Simd<S>;
   using typename V::Int;
@@ -84,7 +85,7 @@ struct Site : Simd<S> {
         }
       };
       plane(0);
-      for (int64_t d = 1; __builtin_expect(d < depth.count, 0); ++d) plane(d);
+      for (int64_t d = 1; kDeep && d < depth.count; ++d) plane(d);
     } else {
       for (int64_t d = 0; d < depth.count; ++d) {
         for (int64_t h = 0; h < row.count; ++h) {
@@ -118,6 +119,7 @@ struct Site : Simd<S> {
     V::StoreCells(offsets + target, cells, lanes);
   }
 
+  static TFOPS_INLINE Real Inverse(Real value) { return V::Splat(1) / value; }
   static TFOPS_INLINE Powers<Real> PowersOf(Real squares, const LrnParams<S>& params) {
     return TFOPS_ISA::PowersOf<S>(squares, params);
   }

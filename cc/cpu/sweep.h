@@ -2,7 +2,7 @@
 #pragma once
 
 #include "common/window_dispatch.h"
-#include "cpu/site.h"
+#include "cpu/apply.h"
 
 namespace tfops::cpu::TFOPS_ISA {
 
@@ -99,36 +99,42 @@ class Sweeper {
         const int64_t source = row_source + column.first * step[2];
         for (int64_t channel = 0; channel < frame.inner; channel += kLanes) {
           const int lanes = static_cast<int>(Min<int64_t>(frame.inner - channel, kLanes));
-          op(PixelSite{{},
-                       frame,
-                       depth,
-                       row,
-                       column,
-                       source + channel,
-                       target + channel,
-                       row_cell + column.cell,
-                       lanes});
+          Apply(op, PixelSite{{},
+                              frame,
+                              depth,
+                              row,
+                              column,
+                              source + channel,
+                              target + channel,
+                              row_cell + column.cell,
+                              lanes});
         }
       };
       const auto visit_if = [&](auto tap_rows, auto tap_columns) TFOPS_LAMBDA {
         if (rows != tap_rows || column.count != tap_columns) return false;
-        visit(TypeTag<Site<S, tap_rows, tap_columns, false>>{});
+        if (depth.count == 1) {
+          visit(TypeTag<Site<S, tap_rows, tap_columns, false, false>>{});
+        } else {
+          visit(TypeTag<Site<S, tap_rows, tap_columns, true, false>>{});
+        }
         return true;
       };
       if (__builtin_expect((column.first + column.count - 1) * step[2] > room, 0)) {
-        visit(TypeTag<Site<S, 0, 0, true>>{});
+        visit(TypeTag<Site<S, 0, 0, true, true>>{});
         continue;
       }
       if constexpr (kIsCommonPooling<Op> && sizeof(S) == 4) {
         constexpr Constant<1> one;
         constexpr Constant<2> two;
         constexpr Constant<3> three;
-        if (visit_if(three, three) || visit_if(two, two)) continue;
+        if (visit_if(three, three) || visit_if(two, two) || visit_if(one, two)) continue;
         if constexpr (kDirection == Direction::kBackward) {
-          if (visit_if(one, one) || visit_if(one, two) || visit_if(two, one)) continue;
+          if (visit_if(one, one) || visit_if(two, one)) continue;
+        } else {
+          if (visit_if(one, three)) continue;
         }
       }
-      visit(TypeTag<Site<S, 0, 0, false>>{});
+      visit(TypeTag<Site<S, 0, 0, true, false>>{});
     }
   }
 

@@ -1,6 +1,7 @@
 // Running maxima of a thread's lanes, each with the cell that it came from.
 #pragma once
 
+#include "common/window_ops.h"
 #include "cuda/pack.cuh"
 
 namespace tfops::cuda {
@@ -40,7 +41,7 @@ class Maxima {
         best.values_[i] = (later.values_[i] & wins) | (values_[i] & ~wins);
         best.cells_[i] = (later.cells_[i] & wins) | (cells_[i] & ~wins);
       } else {
-        const bool wins = !(later.values_[i] <= values_[i]) && values_[i] == values_[i];
+        const bool wins = Beats(later.values_[i], values_[i]);
         best.values_[i] = wins ? later.values_[i] : values_[i];
         best.cells_[i] = wins ? later.cells_[i] : cells_[i];
       }

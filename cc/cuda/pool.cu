@@ -32,7 +32,7 @@ __global__ void __launch_bounds__(kBlockThreads)
   // With too few images to spread over, every lane computes the same one.
   const bool spread = kSpread && grid.images_per_thread > 1;
   Site<ComputeType<typename Op::Value>, N, Index, kDirection, kSpread, kColumns> site{
-      grid.axes, grid.inner, spread ? grid.source_image : 0, spread ? grid.target_image : 0};
+      {}, grid.axes, grid.inner, spread ? grid.source_image : 0, spread ? grid.target_image : 0};
   const Index thread = index;
   const Index channel = PopCoordinate(index, grid.packs) * (kSpread ? 1 : N);
 #pragma unroll

@@ -26,11 +26,6 @@ struct Partial {
   int cell;
 };
 
-template <class S>
-TFOPS_KERNEL_CODE bool Displaces(S value, S best) {
-  return !(value <= best) && best == best;
-}
-
 // `offsets` may be null; `wide` says that they are int64.
 template <class T, bool kMax>
 __global__ void __launch_bounds__(kBlockThreads)
@@ -76,8 +71,7 @@ __global__ void __launch_bounds__(kBlockThreads)
         if constexpr (kMax) {
 #pragma unroll
           for (int i = 0; i < kUnroll; ++i) {
-            if (Displaces(values[i], own.value))
-              own = {values[i], row_cell(d, h) + first + i * parts};
+            if (Beats(values[i], own.value)) own = {values[i], row_cell(d, h) + first + i * parts};
           }
         } else {
           sum.Add((values[0] + values[1]) + (values[2] + values[3]));
@@ -95,8 +89,8 @@ __global__ void __launch_bounds__(kBlockThreads)
     if (part >= half) continue;
     const Partial<S> other = partials[thread + half * part_pitch];
     if constexpr (kMax) {
-      const bool tied = !Displaces(own.value, other.value);
-      if (Displaces(other.value, own.value) || (tied && other.cell < own.cell)) own = other;
+      const bool tied = !Beats(own.value, other.value);
+      if (Beats(other.value, own.value) || (tied && other.cell < own.cell)) own = other;
     } else {
       own.value += other.value;
     }

@@ -61,28 +61,14 @@ TFOPS_KERNEL_CODE void WalkStrip(const T* x, T fill, const TilePlace& place, con
   for (int window = 0; S > 1 && window < Tile::kWindowRows; ++window) finish_window(window);
 }
 
-template <class T, class Tile>
-TFOPS_KERNEL_CODE BlockOutput<T, ForwardBlock<Tile>::kMayStage> OutputOf(
-    T* tensor, const ForwardBlock<Tile>& block, const TileGrid& grid, int staging_offset) {
-  const auto start = [&](const TilePlace& strip) {
-    return strip.output_image + strip.row * grid.columns.output * grid.inner;
-  };
-  return {tensor,
-          block.own.output_image,
-          grid.staged_bytes > 0,
-          start(block.first),
-          start(block.last),
-          staging_offset};
-}
-
 template <class T, class Tile, bool kOffsets>
-__global__ void __launch_bounds__(kBlockThreads)
+__global__ void __launch_bounds__(kBlockThreads, Tile::kForwardBlocks)
     MaxTiles(const T* x, T* y, std::uint8_t* offsets, const __grid_constant__ TileGrid grid) {
   constexpr int K = Tile::kSize, S = Tile::kStride;
   using Best = Maxima<T, Tile::kLanes>;
   const ForwardBlock<Tile> block(grid);
-  const auto values = OutputOf(y, block, grid, 0);
-  const auto cells = OutputOf(offsets, block, grid, grid.staged_bytes);
+  const auto values = block.Output(y, grid);
+  const auto cells = block.Output(offsets, grid, grid.staged_bytes);
   const TilePlace& place = block.own;
   // Cells count from the strip's top. Padding loads as -inf and wins nothing, so a search that
   // starts in it is given the first real cell to start with.
@@ -110,12 +96,12 @@ __global__ void __launch_bounds__(kBlockThreads)
 }
 
 template <class T, class Tile>
-__global__ void __launch_bounds__(kBlockThreads)
+__global__ void __launch_bounds__(kBlockThreads, Tile::kForwardBlocks)
     AverageTiles(const T* x, T* y, const __grid_constant__ TileGrid grid) {
   using Real = ComputeType<T>;
   constexpr int N = Tile::kLanes;
   const ForwardBlock<Tile> block(grid);
-  const auto means = OutputOf(y, block, grid, 0);
+  const auto means = block.Output(y, grid);
   const TilePlace& place = block.own;
   const auto columns = Generate<N>([&](int i) {
     const int window = place.column + (Tile::kAlongRow ? i : 0);
@@ -146,20 +132,14 @@ bool TryTiledPool(const Call& call) {
   const bool offsets =
       kind == OpKind::kMaxPoolWithOffsets && call.plan.offset_type == DType::kUInt8;
   if (!offsets && kind != OpKind::kMaxPool && kind != OpKind::kAvgPool) return false;
-  const int64_t rows = call.plan.geometry.axes[1].output;
-  const int64_t columns = call.plan.geometry.axes[2].output;
   return WithTile(call, [&](auto tag, auto tile) {
     using T = typename decltype(tag)::Type;
     using Tile = decltype(tile);
     const T* const x = call.buffers.Input<T>(0);
     T* const y = call.buffers.Output<T>(0);
-    if (kind == OpKind::kAvgPool) {
-      return LaunchTiles<Tile, Direction::kForward>(AverageTiles<T, Tile>, call, rows, columns, x,
-                                                    y);
-    }
-    return LaunchTiles<Tile, Direction::kForward>(
-        offsets ? MaxTiles<T, Tile, true> : MaxTiles<T, Tile, false>, call, rows, columns, x, y,
-        call.buffers.Output<std::uint8_t>(1));
+    if (kind == OpKind::kAvgPool) return LaunchWindows<Tile>(AverageTiles<T, Tile>, call, x, y);
+    return LaunchWindows<Tile>(offsets ? MaxTiles<T, Tile, true> : MaxTiles<T, Tile, false>, call,
+                               x, y, call.buffers.Output<std::uint8_t>(1));
   });
 }
 

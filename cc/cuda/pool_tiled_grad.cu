@@ -1,8 +1,6 @@
-// The gradients of max, stochastic and average pooling on tiles. For each of its windows a thread
-// owns the stride x stride input cells at which that window starts, and gathers into them.
+// The gradients of max, stochastic and average pooling on tiles.
+#include "cuda/owned_strip.cuh"
 #include "cuda/power.cuh"
-#include "cuda/taps.cuh"
-#include "cuda/tile.cuh"
 
 namespace tfops::cuda {
 namespace {
@@ -40,35 +38,17 @@ TFOPS_KERNEL_CODE void AddIfPicked(const Pack<std::uint8_t, N>& picks, int cell,
 }
 
 template <class T, class Tile, bool kFromOffsets>
-__global__ void __launch_bounds__(kBlockThreads)
+__global__ void __launch_bounds__(kBlockThreads, Tile::kBackwardBlocks)
     GradientTiles(const T* dy, const std::uint8_t* offsets, T* dx,
                   const __grid_constant__ TileGrid grid) {
   using Real = ComputeType<T>;
   constexpr int K = Tile::kSize, S = Tile::kStride, N = Tile::kLanes;
-  // Along a row the owned columns are moved on by the padding, which aligns their wide store.
-  constexpr int kShift = Tile::kPad;
-  constexpr int kAbove = (K - 1) / S;  // Earlier windows that reach the owned cells.
-  constexpr int kLeft = (K - 1 - kShift) / S;
-  constexpr int kTaps = kLeft + 1 + (S - 1 + kShift) / S;
+  using Strip = OwnedStrip<T, Tile>;
+  constexpr int kAbove = Strip::kAbove, kTaps = Strip::kWindowsAcross, kOwnedRows = Strip::kRows;
   constexpr int kAhead = Tile::kLoadsFirst ? kAbove + Tile::kWindowRows : 0;
-  constexpr int kOwnedRows = Tile::kWindowRows * S;
 
-  using Block = BlockOfTiles<Tile, Direction::kBackward>;
-  const Block block(grid);
-  const auto start = [&](const TilePlace& strip) {
-    const int top = strip.row * S - grid.rows.before % S;
-    return strip.input_image + Max(top, 0) * grid.columns.input * grid.inner;
-  };
-  TilePlace place = block.own;
-  const BlockOutput<T, Block::kMayStage> output(dx, place.input_image, grid.staged_bytes > 0,
-                                                start(block.first), start(block.last), 0);
-  dy = Opaque(dy + place.output_image), offsets = Opaque(offsets + place.output_image);
-  // Skip the windows that own nothing but padding.
-  place.row += grid.rows.before / S;
-  if (!Tile::kAlongRow) place.column += grid.columns.before / S;
-  const int inner = Tile::kAlongRow ? 1 : grid.inner;
-  const int top = place.row * S - grid.rows.before;
-  const int left = place.column * S - (Tile::kAlongRow ? 0 : grid.columns.before);
+  const Strip strip(dx, grid);
+  dy = Opaque(dy + strip.place.output_image), offsets = Opaque(offsets + strip.place.output_image);
   // A window outside the output loads as zero; its weight need only be finite.
   const auto weight = [&](const BasicAxis<int>& axis, int window) {
     return Reciprocal(static_cast<Real>(Max(CountedCells(axis, window, grid.count_padding), 1)));
@@ -80,12 +60,8 @@ __global__ void __launch_bounds__(kBlockThreads)
 #pragma unroll
   for (int r = -kAbove - kAhead; r < Tile::kWindowRows; ++r) {
     if (const int next = r + kAhead; next < Tile::kWindowRows) {
-      const auto load = [&](const auto* image, auto& taps) {
-        LoadTaps<Tile, kTaps, 1, kLeft>(image, place.row + next, place.column, grid.rows.output,
-                                        grid.columns.output, inner, {}, taps);
-      };
-      load(dy, all_gradients[kAbove + next]);
-      if constexpr (kFromOffsets) load(offsets, all_cells[kAbove + next]);
+      strip.LoadWindows(dy, next, all_gradients[kAbove + next]);
+      if constexpr (kFromOffsets) strip.LoadWindows(offsets, next, all_cells[kAbove + next]);
     }
     if (r < -kAbove) continue;
     const auto& gradients = all_gradients[kAbove + r];
@@ -95,7 +71,7 @@ __global__ void __launch_bounds__(kBlockThreads)
       auto spread = Repeat<N>(Real{0});  // What an average's row of windows gives to column q.
 #pragma unroll
       for (int j = 0; j < kTaps; ++j) {
-        const int cell_column = q + kShift - (j - kLeft) * S;
+        const int cell_column = Strip::CellColumn(q, j);
         if (cell_column < 0 || cell_column >= K) continue;
         const auto gradient = Widen(gradients[j]);
         if constexpr (kFromOffsets) {
@@ -108,13 +84,12 @@ __global__ void __launch_bounds__(kBlockThreads)
         } else {
 #pragma unroll
           for (int i = 0; i < N; ++i) {
-            const int window = place.column + j - kLeft + (Tile::kAlongRow ? i : 0);
-            spread[i] += gradient[i] * weight(grid.columns, window);
+            spread[i] += gradient[i] * weight(grid.columns, strip.WindowColumn(j, i));
           }
         }
       }
       if constexpr (!kFromOffsets) {
-        const auto row_weight = Repeat<N>(weight(grid.rows, place.row + r));
+        const auto row_weight = Repeat<N>(weight(grid.rows, strip.place.row + r));
 #pragma unroll
         for (int owned = Max(r * S, 0); owned < Min(r * S + K, +kOwnedRows); ++owned) {
           sums[owned][q] = sums[owned][q] + spread * row_weight;
@@ -124,27 +99,10 @@ __global__ void __launch_bounds__(kBlockThreads)
 
     // No later window reaches these rows.
 #pragma unroll
-    for (int owned = Max(r * S, 0); owned < (r + 1) * S; ++owned) {
-      const bool real_row = block.works && InRange(top + owned, grid.rows.input);
-      const int row = ((top + owned) * grid.columns.input + left) * inner;
-      if constexpr (Tile::kAlongRow) {
-        const auto merged = Generate<N * S>([&](int i) { return sums[owned][i % S][i / S]; });
-        output.StoreIf(real_row, row, Narrow<T>(merged));
-      } else {
-#pragma unroll
-        for (int q = 0; q < S; ++q) {
-          output.StoreIf(real_row && InRange(left + q, grid.columns.input), row + q * inner,
-                         Narrow<T>(sums[owned][q]));
-        }
-      }
-    }
+    for (int owned = Max(r * S, 0); owned < (r + 1) * S; ++owned)
+      strip.StoreRow(owned, sums[owned]);
   }
-  output.Flush();
-}
-
-// The window positions, real or not, whose owned cells cover an axis of the input.
-int64_t Owners(const Axis& axis) {
-  return CeilDiv(axis.before % axis.stride + axis.input, axis.stride);
+  strip.Flush();
 }
 
 }  // namespace
@@ -157,11 +115,8 @@ bool TryTiledPoolGrad(const Call& call) {
   return WithTile(call, [&](auto tag, auto tile) {
     using T = typename decltype(tag)::Type;
     using Tile = decltype(tile);
-    const Axis& columns = plan.geometry.axes[2];
-    return LaunchTiles<Tile, Direction::kBackward>(
+    return LaunchOwnedStrips<Tile>(
         offsets ? GradientTiles<T, Tile, true> : GradientTiles<T, Tile, false>, call,
-        Owners(plan.geometry.axes[1]),
-        Tile::kAlongRow ? columns.input / columns.stride : Owners(columns),
         call.buffers.Input<T>(0), call.buffers.Input<std::uint8_t>(1), call.buffers.Output<T>(0));
   });
 }

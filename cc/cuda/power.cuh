@@ -21,6 +21,14 @@ TFOPS_SPECIAL_FUNCTION(Exp2, "ex2")
 
 TFOPS_KERNEL_CODE double Reciprocal(double value) { return 1 / value; }
 
+// Keeps a subnormal result, for a few more instructions, but has no branch as a division does.
+TFOPS_KERNEL_CODE float FullRangeReciprocal(float value) {
+  float result;
+  asm("rcp.approx.f32 %0, %1;" : "=f"(result) : "f"(value));
+  return result;
+}
+TFOPS_KERNEL_CODE double FullRangeReciprocal(double value) { return 1 / value; }
+
 template <int N>
 TFOPS_KERNEL_CODE Powers<Pack<float, N>> PowersOf(const Pack<float, N>& squares,
                                                   const LrnParams<float>& params) {

@@ -7,11 +7,36 @@
 
 namespace tfops::cuda {
 
+// What every site offers to an op, wherever its taps come from.
+template <class S, int N>
+struct Lanes {
+  using Scalar = S;
+  using Real = Pack<S, N>;
+  using Int = Pack<int, N>;
+
+  static TFOPS_KERNEL_CODE Real Splat(S value) { return Repeat<N>(value); }
+  static TFOPS_KERNEL_CODE Int SplatInt(int value) { return Repeat<N>(value); }
+  template <class V>
+  static TFOPS_KERNEL_CODE V Select(const Pack<bool, N>& mask, const V& if_true,
+                                    const V& if_false) {
+    return Generate<N>([&](int i) { return mask[i] ? if_true[i] : if_false[i]; });
+  }
+  static TFOPS_KERNEL_CODE Real Larger(const Real& value, const Real& best,
+                                       const Pack<bool, N>& wins) {
+    return Select(wins, value, best);
+  }
+  static TFOPS_KERNEL_CODE Powers<Real> PowersOf(const Real& squares, const LrnParams<S>& params) {
+    return cuda::PowersOf(squares, params);
+  }
+  static TFOPS_KERNEL_CODE Real Inverse(const Real& value) {
+    return Generate<N>([&](int i) { return FullRangeReciprocal(value[i]); });
+  }
+};
+
 // The lanes are adjacent channels or, with `kSpread`, one channel of successive images. Taps are
 // visited in unrolled groups of `kColumns`, so that a group's loads are in flight together.
 template <class S, int N, class Index, Direction kDirection, bool kSpread, int kColumns>
-struct Site {
-  using Scalar = S;
+struct Site : Lanes<S, N> {
   using Real = Pack<S, N>;
   using Int = Pack<int, N>;
   static constexpr bool kLongReach = sizeof(Index) == 8;
@@ -90,21 +115,6 @@ struct Site {
   template <class Offset>
   TFOPS_KERNEL_CODE void StoreCells(Offset* offsets, const Int& cells) const {
     StoreLanes(offsets + target, Generate<N>([&](int i) { return static_cast<Offset>(cells[i]); }));
-  }
-
-  static TFOPS_KERNEL_CODE Real Splat(S value) { return Repeat<N>(value); }
-  static TFOPS_KERNEL_CODE Int SplatInt(int value) { return Repeat<N>(value); }
-  template <class V>
-  static TFOPS_KERNEL_CODE V Select(const Pack<bool, N>& mask, const V& if_true,
-                                    const V& if_false) {
-    return Generate<N>([&](int i) { return mask[i] ? if_true[i] : if_false[i]; });
-  }
-  static TFOPS_KERNEL_CODE Real Larger(const Real& value, const Real& best,
-                                       const Pack<bool, N>& wins) {
-    return Select(wins, value, best);
-  }
-  static TFOPS_KERNEL_CODE Powers<Real> PowersOf(const Real& squares, const LrnParams<S>& params) {
-    return cuda::PowersOf(squares, params);
   }
 
   template <class T>

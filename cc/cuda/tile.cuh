@@ -9,15 +9,27 @@ namespace tfops::cuda {
 
 // The lanes are `N` channels or, with `kAlongRow`, `N` adjacent windows of a row. Wide loads along
 // a row need its padding as a constant, `kPad`; otherwise any padding will do.
-template <int kSizeValue, int kStrideValue, int N, bool kAlongRowValue = false, int kPadValue = 0>
+template <class T, int kSizeValue, int kStrideValue, int N, bool kAlongRowValue = false,
+          int kPadValue = 0>
 struct Tile {
   static constexpr int kSize = kSizeValue;
   static constexpr int kStride = kStrideValue;
   static constexpr int kLanes = N;
   static constexpr bool kAlongRow = kAlongRowValue;
   static constexpr int kPad = kPadValue;
-  // Rows of windows to a thread. Overlapping windows want more, to share more loads.
-  static constexpr int kWindowRows = kStride == 1 ? 7 : kSize > kStride ? 4 : 2;
+  // Wide loads of a small window, which wait on memory and not on arithmetic.
+  static constexpr bool kLight =
+      N > 1 && kSize <= 3 && !(kStride == 1 && kAlongRow && sizeof(T) == 2);
+  // Rows of windows to a thread. More rows share more loads and arithmetic, but take registers.
+  static constexpr int kWindowRows = kStride == 1                 ? (kLight ? 4 : 7)
+                                     : kSize > kStride && !kLight ? 4
+                                                                  : 2;
+  // The blocks that a multiprocessor must hold, which sets the registers that a thread may use.
+  // Given 0, the compiler saves registers by waiting for each load before it starts the next.
+  static constexpr int kBackwardBlocks = kLight ? 2 : 0;
+  static constexpr int kForwardBlocks = kLight                 ? (kStride == 1 ? 3 : 2)
+                                        : N > 1 && kStride > 1 ? 1
+                                                               : 0;
   // Loading a whole strip before the first store is fastest, if there are registers for it.
   static constexpr bool kLoadsFirst = kSize <= 3 || kStride > 1;
   // The other tiles store whole sectors, or too few to matter.
@@ -75,6 +87,22 @@ struct BlockOfTiles {
     if (kMayStage && grid.staged_bytes)
       first = PlaceOf<Tile>(begin, grid), last = PlaceOf<Tile>(end, grid);
   }
+
+  // The block's part of a tensor. This thread's stores count from its own image.
+  template <class T>
+  TFOPS_KERNEL_CODE BlockOutput<T, kMayStage> Output(T* tensor, const TileGrid& grid,
+                                                     int staging_offset = 0) const {
+    constexpr bool kForward = kDirection == Direction::kForward;
+    const auto image = [](const TilePlace& place) {
+      return kForward ? place.output_image : place.input_image;
+    };
+    const auto start = [&](const TilePlace& strip) {
+      constexpr int S = Tile::kStride;
+      const int top = kForward ? strip.row : Max(strip.row * S - grid.rows.before % S, 0);
+      return image(strip) + top * TargetExtent<kDirection>(grid.columns) * grid.inner;
+    };
+    return {tensor, image(own), grid.staged_bytes > 0, start(first), start(last), staging_offset};
+  }
 };
 
 // Calls launch(Tile{}) with the best tile for the call, or returns false if there is none.
@@ -87,22 +115,22 @@ bool WithTileOfWindow(const Call& call, F&& launch) {
   }
   constexpr int kChannels = 16 / sizeof(T);
   if (call.IsAligned() && geometry.inner % kChannels == 0) {
-    return launch(Tile<kSize, kStride, kChannels>{});
+    return launch(Tile<T, kSize, kStride, kChannels>{});
   }
   if constexpr (kStride <= 2 && sizeof(T) <= 4) {
     constexpr int kWindows = Min(kChannels / kStride, 4);
     if (call.IsAligned() && geometry.inner == 1 && columns.input % (kWindows * kStride) == 0 &&
         columns.output % kWindows == 0) {
       if constexpr (kStride > 1) {
-        if (columns.before == 0) return launch(Tile<kSize, kStride, kWindows, true, 0>{});
+        if (columns.before == 0) return launch(Tile<T, kSize, kStride, kWindows, true, 0>{});
       }
       if constexpr (kSize > 2) {
         constexpr int kPad = kSize / 2;
-        if (columns.before == kPad) return launch(Tile<kSize, kStride, kWindows, true, kPad>{});
+        if (columns.before == kPad) return launch(Tile<T, kSize, kStride, kWindows, true, kPad>{});
       }
     }
   }
-  return launch(Tile<kSize, kStride, 1>{});
+  return launch(Tile<T, kSize, kStride, 1>{});
 }
 
 // Calls launch(TypeTag<T>{}, Tile{}), or returns false if no tile covers the call.
@@ -168,6 +196,14 @@ bool LaunchTiles(Kernel kernel, const Call& call, int64_t rows, int64_t columns,
            value_bytes + offset_bytes, call.stream>>>(tensors..., grid);
   Check(cudaGetLastError());
   return true;
+}
+
+// Launches tiles over the windows of the result.
+template <class Tile, class Kernel, class... Tensors>
+bool LaunchWindows(Kernel kernel, const Call& call, Tensors... tensors) {
+  const auto& axes = call.plan.geometry.axes;
+  return LaunchTiles<Tile, Direction::kForward>(kernel, call, axes[1].output, axes[2].output,
+                                                tensors...);
 }
 
 }  // namespace tfops::cuda

@@ -60,6 +60,22 @@ def test_the_mean_of_training_is_inference(device):
     np.testing.assert_allclose(pool(x, (5, 6)).numpy().mean(0, float), inference[0], atol=0.012)
 
 
+@pytest.mark.parametrize("window", [(2, 2), (3, 2), (3, 1), (5, 3), (4, 2)])
+@pytest.mark.parametrize("scale", [2.0**100, 2.0**-100])
+def test_inference_takes_weights_whose_squares_are_out_of_range(window, scale, data_format, device):
+    def both_passes(images):
+        x = tf.constant(to_layout(images.transpose(0, 3, 1, 2), data_format))
+        with tf.GradientTape() as tape:
+            tape.watch(x)
+            y = tfops.stochastic_pool(x, *window, training=False, data_format=data_format)
+        return y.numpy(), tape.gradient(y, x).numpy()
+
+    with running_natively(device, 4):
+        (y, dx), (scaled_y, scaled_dx) = both_passes(IMAGES), both_passes(IMAGES * scale)
+    np.testing.assert_allclose(scaled_y / scale, y, rtol=1e-6)
+    np.testing.assert_allclose(scaled_dx, dx, atol=1e-6)
+
+
 def test_a_window_without_weight_gives_zero_and_no_gradient(device):
     x = tf.constant([[[[0.0], [-1.0]], [[-np.inf], [-0.0]]]])
     with tf.GradientTape() as tape:

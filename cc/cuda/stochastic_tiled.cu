@@ -1,0 +1,150 @@
+// Stochastic pooling's inference and its gradient on tiles, each in one pass. The gradient works
+// out again every window over its cells, which costs less than keeping their sums in memory.
+#include "common/stochastic_ops.h"
+#include "cuda/owned_strip.cuh"
+#include "cuda/site.cuh"
+
+namespace tfops::cuda {
+namespace {
+
+// A site whose taps are already in registers: K x K of them, from `column` of `rows` on.
+template <class T, int N, int K, int kColumns>
+struct LoadedWindow : Lanes<ComputeType<T>, N> {
+  using Real = Pack<ComputeType<T>, N>;
+  static constexpr bool kLongReach = false;
+  const Pack<T, N> (*rows)[kColumns];
+  int column;
+
+  struct Tap {
+    Real value;
+    TFOPS_KERNEL_CODE Real Load(const T*, ComputeType<T> /*fill*/) const { return value; }
+  };
+
+  template <class F>
+  TFOPS_KERNEL_CODE void ForEachTap(F&& visit) const {
+#pragma unroll
+    for (int cell = 0; cell < K * K; ++cell) visit(Tap{Widen(rows[cell / K][column + cell % K])});
+  }
+};
+
+// Longer strips work out fewer windows twice, but their taps must fit the registers.
+template <class T, int K, int S, int N, bool kAlongRow, int kPad>
+struct InferenceTile : Tile<T, K, S, N, kAlongRow, kPad> {
+  static constexpr int kWindowRows = S == 1 ? 7 : K == 3 && S == 2 ? 4 : 2;
+};
+
+template <class T, class Tile>
+__global__ void __launch_bounds__(kBlockThreads, 4)
+    InferenceTiles(const T* x, T* y, const __grid_constant__ TileGrid grid) {
+  constexpr int K = Tile::kSize, S = Tile::kStride;
+  constexpr int kInputRows = (Tile::kWindowRows - 1) * S + K;
+  using Window = LoadedWindow<T, Tile::kLanes, K, K>;
+  const BlockOfTiles<Tile, Direction::kForward> block(grid);
+  const auto means = block.Output(y, grid);
+  const TilePlace& place = block.own;
+  const int top = place.row * S - grid.rows.before;
+  const int left = place.column * S - (Tile::kAlongRow ? 0 : grid.columns.before);
+  const int inner = Tile::kAlongRow ? 1 : grid.inner;
+  x = Opaque(x + place.input_image);
+
+  Pack<T, Tile::kLanes> cells[kInputRows][K];
+#pragma unroll
+  for (int i = 0; i < kInputRows; ++i) {
+    LoadTaps<Tile, K, S, Tile::kPad>(x, top + i, left, grid.rows.input, grid.columns.input, inner,
+                                     {}, cells[i]);
+  }
+#pragma unroll
+  for (int r = 0; r < Tile::kWindowRows; ++r) {
+    const Expectation<Window> window(Window{{}, cells + r * S, 0}, x);
+    means.StoreIf(block.works && place.row + r < grid.rows.output,
+                  ((place.row + r) * grid.columns.output + place.column) * inner,
+                  Narrow<T>(window.mean));
+  }
+  means.Flush();
+}
+
+template <class T, class Tile>
+__global__ void __launch_bounds__(kBlockThreads, 2)
+    InferenceGradientTiles(const T* dy, const T* x, T* dx, const __grid_constant__ TileGrid grid) {
+  using Strip = OwnedStrip<T, Tile>;
+  constexpr int K = Tile::kSize, S = Tile::kStride, N = Tile::kLanes;
+  constexpr int kAbove = Strip::kAbove, kAcross = Strip::kWindowsAcross;
+  constexpr int kInputRows = (kAbove + Tile::kWindowRows - 1) * S + K;
+  constexpr int kColumns = (kAcross - 1) * S + K;
+  constexpr int kLead = Strip::kLeft * S + Strip::kShift;  // Columns before the owned ones.
+  using Window = LoadedWindow<T, N, K, kColumns>;
+  const Strip strip(dx, grid);
+  dy = Opaque(dy + strip.place.output_image), x = Opaque(x + strip.place.input_image);
+
+  Pack<T, N> cells[kInputRows][kColumns];
+#pragma unroll
+  for (int i = 0; i < kInputRows; ++i) {
+    LoadTaps<Tile, kColumns, S, kLead>(x, strip.top - kAbove * S + i, strip.left, grid.rows.input,
+                                       grid.columns.input, strip.inner, {}, cells[i]);
+  }
+  const auto value_at = [&](int owned, int q) {
+    return Widen(cells[kAbove * S + owned][kLead + q]);
+  };
+  const auto zero = Window::Splat(0);
+  typename Window::Real sums[Strip::kRows][S] = {};
+#pragma unroll
+  for (int r = -kAbove; r < Tile::kWindowRows; ++r) {
+    Pack<T, N> gradients[kAcross];
+    strip.LoadWindows(dy, r, gradients);
+#pragma unroll
+    for (int j = 0; j < kAcross; ++j) {
+      const Expectation<Window> window(Window{{}, cells + (kAbove + r) * S, j * S}, x);
+      const auto slope = Widen(gradients[j]) * window.inverse_total;
+      // A window outside the result has no gradient, but a NaN among its cells would still spread.
+      const auto real = Generate<N>([&](int i) {
+        return InRange(strip.place.row + r, grid.rows.output) &&
+               InRange(strip.WindowColumn(j, i), grid.columns.output);
+      });
+#pragma unroll
+      for (int cell = 0; cell < K * S; ++cell) {
+        const int owned = r * S + cell / S, q = cell % S;
+        if (!InRange(owned, Strip::kRows) || !InRange(Strip::CellColumn(q, j), K)) continue;
+        auto& sum = sums[owned][q];
+        sum =
+            Window::Select(real, sum + GradientShare(slope, window.mean, value_at(owned, q)), sum);
+      }
+    }
+
+    // No later window reaches these rows.
+#pragma unroll
+    for (int owned = Max(r * S, 0); owned < (r + 1) * S; ++owned) {
+#pragma unroll
+      for (int q = 0; q < S; ++q) {
+        sums[owned][q] = Window::Select(value_at(owned, q) > zero, sums[owned][q], zero);
+      }
+      strip.StoreRow(owned, sums[owned]);
+    }
+  }
+  strip.Flush();
+}
+
+}  // namespace
+
+bool TryTiledStochasticInference(const Call& call) {
+  const bool forward = call.plan.kind == OpKind::kStochasticPoolInference;
+  if (!forward && call.plan.kind != OpKind::kStochasticPoolInferenceGrad) return false;
+  return WithTile(call, [&](auto tag, auto tile) {
+    using T = typename decltype(tag)::Type;
+    using Widest = decltype(tile);
+    constexpr int K = Widest::kSize, S = Widest::kStride;
+    if constexpr (sizeof(T) <= 4 && (K <= 3 || S > 1)) {
+      // Each channel needs registers for its own taps, while a row's lanes share theirs.
+      constexpr int N = Widest::kAlongRow ? Widest::kLanes : Min(Widest::kLanes, K <= 3 ? 2 : 1);
+      using Roomy = InferenceTile<T, K, S, N, Widest::kAlongRow, Widest::kPad>;
+      const T* const first = call.buffers.Input<T>(0);
+      T* const result = call.buffers.Output<T>(0);
+      return forward ? LaunchWindows<Roomy>(InferenceTiles<T, Roomy>, call, first, result)
+                     : LaunchOwnedStrips<Roomy>(InferenceGradientTiles<T, Roomy>, call, first,
+                                                call.buffers.Input<T>(1), result);
+    } else {
+      return false;
+    }
+  });
+}
+
+}  // namespace tfops::cuda
