@@ -265,7 +265,13 @@ Kernel FindKernel(const Plan& plan) {
   const bool suits_layout =
       geometry.inner == 1 ||
       (columns.stride == 1 && (columns.size > 3 || geometry.inner % kLanes != 0));
-  const bool fills_lanes = columns.output * geometry.inner * 3 > kLanes;
+  const int64_t windows = columns.output * geometry.inner;
+  const bool fills_lanes = windows * 3 > kLanes && windows > 3;
+  // scatter.cc is faster for a narrow plane's sparse gradient.
+  if (plan.kind == OpKind::kPoolGradFromOffsets && plan.value_type == DType::kFloat32 &&
+      geometry.inner == 1 && columns.stride > 1 && windows < 8) {
+    return nullptr;
+  }
   if (!suits_layout || !fills_lanes || !geometry.axes[0].IsAbsent() ||
       (columns.input + columns.size) * geometry.inner > kWidestRow ||
       plan.offset_type != DType::kUInt8) {

@@ -2,12 +2,15 @@
 // asking every window over each cell. An image belongs to one task, so the order of sums is fixed.
 #include <algorithm>
 #include <array>
+#include <vector>
 
 #include "cpu/kernels.h"
-#include "cpu/simd.h"
+#include "cpu/prefetch.h"
 
 namespace tfops::cpu {
 namespace {
+
+constexpr int64_t kAhead = 512;  // Elements.
 
 using Cell = std::array<int64_t, kAxes>;
 
@@ -28,43 +31,50 @@ class Scatter {
   }
 
   void Image(const T* dy, const Offset* offsets, T* dx) const {
-    const Axis axes[] = {geometry_.axes[0], geometry_.axes[1], geometry_.axes[2]};
-    const int64_t inner = geometry_.inner, cells = cells_, per_window = per_window_;
+    const auto& axes = geometry_.axes;
+    const int64_t row_of_windows = axes[2].output * geometry_.inner;
     int64_t cleared = 0;
     int64_t upcoming =
         kAhead + Place({Min(axes[0].size, axes[0].input) - 1, Min(axes[1].size, axes[1].input), 0});
     for (int64_t d = 0; d < axes[0].output; ++d) {
       for (int64_t h = 0; h < axes[1].output; ++h) {
-        Cell start = {d * axes[0].stride - axes[0].before, h * axes[1].stride - axes[1].before,
-                      -axes[2].before};
+        const Cell start = {d * axes[0].stride - axes[0].before,
+                            h * axes[1].stride - axes[1].before, -axes[2].before};
         // Clearing only as far as these windows reach keeps their cells in the cache.
         const int64_t last_slice = Min(start[0] + axes[0].size, axes[0].input) - 1;
         const int64_t rows =
             last_slice * axes[1].input + Min(start[1] + axes[1].size, axes[1].input);
-        Clear(dx, cleared, rows * axes[2].input * inner);
-        const bool whole_rows = sizeof(Offset) == 1 && IsWhole(0, start[0]) && IsWhole(1, start[1]);
-        T* const origin = whole_rows ? dx + Place({start[0], start[1], 0}) : dx;
-        for (int64_t w = 0; w < axes[2].output; ++w, start[2] += axes[2].stride) {
-          if (whole_rows && IsWhole(2, start[2])) {
-            T* const corner = origin + start[2] * inner;
-            for (int64_t channel = 0; channel < inner; ++channel) {
-              TFOPS_ISA::PrefetchAhead(dx, upcoming + channel * per_window);
-              const Offset offset = offsets[channel];
-              if (offset < cells) corner[distances_[offset] + channel] += dy[channel];
-            }
-          } else {
-            TFOPS_ISA::PrefetchAhead(dx, upcoming);
-            Window(start, dy, offsets, dx);
-          }
-          dy += inner, offsets += inner, upcoming += inner * per_window;
-        }
+        Clear(dx, cleared, rows * axes[2].input * geometry_.inner);
+        Row(start, dy, offsets, dx, upcoming);
+        dy += row_of_windows, offsets += row_of_windows, upcoming += row_of_windows * per_window_;
       }
     }
     Clear(dx, cleared, elements_);
   }
 
  private:
-  static constexpr int64_t kAhead = 512;
+  // A row of windows from `start` on. It prefetches `dx` from element `upcoming` on.
+  TFOPS_INLINE void Row(Cell start, const T* dy, const Offset* offsets, T* dx,
+                        int64_t upcoming) const {
+    const Axis columns = geometry_.axes[2];
+    const int64_t inner = geometry_.inner, cells = cells_, per_window = per_window_;
+    const bool whole_rows = sizeof(Offset) == 1 && IsWhole(0, start[0]) && IsWhole(1, start[1]);
+    T* const origin = whole_rows ? dx + Place({start[0], start[1], 0}) : dx;
+    for (int64_t w = 0; w < columns.output; ++w, start[2] += columns.stride) {
+      if (whole_rows && IsWhole(2, start[2])) {
+        T* const corner = origin + start[2] * inner;
+        for (int64_t channel = 0; channel < inner; ++channel) {
+          PrefetchAhead(dx, upcoming + channel * per_window);
+          const Offset offset = offsets[channel];
+          if (offset < cells) corner[distances_[offset] + channel] += dy[channel];
+        }
+      } else {
+        PrefetchAhead(dx, upcoming);
+        Window(start, dy, offsets, dx);
+      }
+      dy += inner, offsets += inner, upcoming += inner * per_window;
+    }
+  }
 
   void Clear(T* dx, int64_t& cleared, int64_t needed) const {
     constexpr int64_t kFewestWorthACall = 256;
@@ -110,6 +120,83 @@ class Scatter {
   int64_t distances_[kMaxByteOffsetCells];  // From the first cell of a whole window.
 };
 
+// For many small planes, which would spend longer finding their windows than scattering. A table
+// holds the place of each cell of each window.
+class PlaneTable {
+ public:
+  static bool Suits(const Plan& plan) {
+    constexpr int64_t kMostEntries = 4096;
+    const Geometry& geometry = plan.geometry;
+    return plan.offset_type == DType::kUInt8 && geometry.inner == 1 &&
+           geometry.outer >= geometry.WindowCells() && geometry.InputPlane() <= kMostEntries &&
+           geometry.OutputPlane() <= kMostEntries / geometry.WindowCells();
+  }
+
+  explicit PlaneTable(const Geometry& geometry)
+      : plane_(geometry.InputPlane()),
+        windows_(geometry.OutputPlane()),
+        cells_(geometry.WindowCells()) {
+    const auto& axes = geometry.axes;
+    const auto decode = [](int64_t index, int64_t height, int64_t width, int64_t (&into)[kAxes]) {
+      into[0] = index / width / height, into[1] = index / width % height, into[2] = index % width;
+    };
+    places_.reserve(windows_ * cells_);
+    for (int64_t entry = 0, window[kAxes], cell[kAxes]; entry < windows_ * cells_; ++entry) {
+      decode(entry / cells_, axes[1].output, axes[2].output, window);
+      decode(entry % cells_, axes[1].size, axes[2].size, cell);
+      places_.push_back(static_cast<std::int16_t>(PlaneIndex(axes, window, cell)));
+    }
+  }
+
+  template <class T>
+  void Planes(const T* dy, const std::uint8_t* offsets, T* dx, int64_t planes) const {
+    constexpr int64_t kPerLine = 64 / sizeof(T);
+    const int64_t plane = plane_, windows = windows_, cells = cells_;
+    const int64_t group = CeilDiv(kAhead / 2, plane);
+    for (int64_t index = 0, cleared = 0; index < planes; ++index, dx += plane) {
+      if (index == cleared) {
+        cleared = Min(index + group, planes);
+        std::fill_n(dx, (cleared - index) * plane, T{0});
+      }
+      for (int64_t i = 0; i < plane; i += kPerLine) PrefetchAhead(dx, Max(plane, 2 * kAhead) + i);
+      const std::int16_t* places = places_.data();
+      for (const T* const end = dy + windows; dy < end; ++dy, ++offsets, places += cells) {
+        if (*offsets < cells && places[*offsets] >= 0) dx[places[*offsets]] += *dy;
+      }
+    }
+  }
+
+ private:
+  const int64_t plane_, windows_, cells_;
+  std::vector<std::int16_t> places_;  // -1 for padding.
+};
+
+template <class T>
+void Run(const Plan& plan, const Buffers& buffers, Workers& workers) {
+  const Geometry& geometry = plan.geometry;
+  const int64_t image = geometry.InputPlane() * geometry.inner;
+  const int64_t windows = geometry.OutputPlane() * geometry.inner;
+  const int64_t cycles = image + 6 * windows;
+  const T* const dy = buffers.Input<T>(0);
+  T* const dx = buffers.Output<T>(0);
+  if (PlaneTable::Suits(plan)) {
+    const PlaneTable table(geometry);
+    return workers.Run(geometry.outer, cycles, [&](int64_t begin, int64_t end) {
+      table.Planes(dy + begin * windows, buffers.Input<std::uint8_t>(1) + begin * windows,
+                   dx + begin * image, end - begin);
+    });
+  }
+  WithOffsetType(plan.offset_type, [&](auto tag) {
+    using Offset = typename decltype(tag)::Type;
+    const Scatter<T, Offset> scatter(geometry);
+    workers.Run(geometry.outer, cycles, [&](int64_t begin, int64_t end) {
+      for (int64_t i = begin; i < end; ++i) {
+        scatter.Image(dy + i * windows, buffers.Input<Offset>(1) + i * windows, dx + i * image);
+      }
+    });
+  });
+}
+
 bool IsLessWork(const Geometry& geometry) {
   constexpr int64_t kNarrowestVector = 8;
   int64_t windows_over_a_cell = 1;
@@ -129,23 +216,7 @@ bool TryScatter(const Plan& plan, const Buffers& buffers, Workers& workers) {
       geometry.outer == 1 || !IsLessWork(geometry)) {
     return false;
   }
-  const int64_t image = geometry.InputPlane() * geometry.inner;
-  const int64_t windows = geometry.OutputPlane() * geometry.inner;
-  WithFloatType(plan.value_type, [&](auto tag) {
-    using T = typename decltype(tag)::Type;
-    if constexpr (sizeof(T) >= 4) {
-      WithOffsetType(plan.offset_type, [&](auto offset_tag) {
-        using Offset = typename decltype(offset_tag)::Type;
-        const Scatter<T, Offset> scatter(geometry);
-        workers.Run(geometry.outer, image + 6 * windows, [&](int64_t begin, int64_t end) {
-          for (int64_t i = begin; i < end; ++i) {
-            scatter.Image(buffers.Input<T>(0) + i * windows, buffers.Input<Offset>(1) + i * windows,
-                          buffers.Output<T>(0) + i * image);
-          }
-        });
-      });
-    }
-  });
+  (plan.value_type == DType::kFloat32 ? Run<float> : Run<double>)(plan, buffers, workers);
   return true;
 }
 

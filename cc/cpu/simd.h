@@ -8,6 +8,7 @@
 #endif
 
 #include "common/types.h"
+#include "cpu/prefetch.h"
 
 namespace tfops::cpu::TFOPS_ISA {
 
@@ -39,13 +40,6 @@ TFOPS_INLINE V LoadBytes(const void* source) {
   // Given a memcpy, GCC passes floats through the stack.
   typedef V Unaligned __attribute__((aligned(1), may_alias));
   return *static_cast<const Unaligned*>(source);
-}
-
-// A hint for `elements` past `address`, which may lie outside the tensor.
-template <class T>
-TFOPS_INLINE void PrefetchAhead(const T* address, int64_t elements) {
-  const auto ahead = reinterpret_cast<std::uintptr_t>(address) + elements * sizeof(T);
-  __builtin_prefetch(reinterpret_cast<const void*>(ahead), /*rw=*/0, /*locality=*/2);
 }
 
 // Copies fewer than `kLimit` elements in fixed-size pieces, which beats a call to memcpy.
