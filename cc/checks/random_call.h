@@ -21,11 +21,11 @@ class RandomCalls {
   Call Next() {
     // The common poolings and LRN have the most kernels.
     using K = OpKind;
-    const OpKind kind = OneIn(2)
-                            ? AllOps()[Between(0, AllOps().size() - 1)].kind
-                            : Pick({K::kLrn, K::kLrnGrad, K::kMaxPool, K::kMaxPoolWithOffsets,
-                                    K::kPoolGradFromOffsets, K::kAvgPool, K::kAvgPoolGrad,
-                                    K::kStochasticPoolInference, K::kStochasticPoolInferenceGrad});
+    const OpKind kind =
+        OneIn(2) ? AllOps()[Between(0, AllOps().size() - 1)].kind
+                 : Pick({K::kLrn, K::kLrnGrad, K::kMaxPool, K::kMaxPoolWithOffsets,
+                         K::kPoolGradFromOffsets, K::kAvgPool, K::kAvgPoolGrad, K::kStochasticPool,
+                         K::kStochasticPoolInference, K::kStochasticPoolInferenceGrad});
     for (Call call;;) {
       if (Draw(kind, &call)) return call;
     }

@@ -50,8 +50,8 @@ void Run(const Plan& plan, const Buffers& buffers, void* stream) {
   if (plan.kind == OpKind::kPoolIndices) return PoolIndices(call);
   if (CoversLrnAcrossChannels(plan)) return LrnAcrossChannels(call);
   if (CoversLrnWithinChannel(plan)) return LrnWithinChannel(call);
-  for (auto special : {TryTiledPool, TryTiledPoolGrad, TryTiledStochasticInference, TryLongPool,
-                       TryGlobalPoolGrad}) {
+  for (auto special :
+       {TryTiledPool, TryTiledPoolGrad, TryTiledStochasticPool, TryLongPool, TryGlobalPoolGrad}) {
     if (special(call)) return;
   }
   Windowed(call);

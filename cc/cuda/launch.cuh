@@ -28,7 +28,7 @@ bool CoversLrnWithinChannel(const Plan& plan);
 void LrnWithinChannel(const Call& call);
 bool TryTiledPool(const Call& call);
 bool TryTiledPoolGrad(const Call& call);
-bool TryTiledStochasticInference(const Call& call);
+bool TryTiledStochasticPool(const Call& call);
 bool TryGlobalPoolGrad(const Call& call);
 bool TryLongPool(const Call& call);
 void Windowed(const Call& call);

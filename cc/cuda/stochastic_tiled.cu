@@ -1,5 +1,5 @@
-// Stochastic pooling's inference and its gradient on tiles, each in one pass. The gradient works
-// out again every window over its cells, which costs less than keeping their sums in memory.
+// Stochastic pooling on tiles, and the gradient of its inference in one pass. That works out again
+// every window over its cells, which costs less than keeping their sums in memory.
 #include "common/stochastic_ops.h"
 #include "cuda/owned_strip.cuh"
 #include "cuda/site.cuh"
@@ -17,30 +17,54 @@ struct LoadedWindow : Lanes<ComputeType<T>, N> {
 
   struct Tap {
     Real value;
+    int cell;
     TFOPS_KERNEL_CODE Real Load(const T*, ComputeType<T> /*fill*/) const { return value; }
   };
 
   template <class F>
   TFOPS_KERNEL_CODE void ForEachTap(F&& visit) const {
 #pragma unroll
-    for (int cell = 0; cell < K * K; ++cell) visit(Tap{Widen(rows[cell / K][column + cell % K])});
+    for (int cell = 0; cell < K * K; ++cell)
+      visit(Tap{Widen(rows[cell / K][column + cell % K]), cell});
+  }
+};
+
+// A loaded window with its place in the result.
+template <class T, int N, int K, bool kMayStage>
+struct ResultWindow : LoadedWindow<T, N, K, K> {
+  using Real = Pack<ComputeType<T>, N>;
+  const BlockOutput<T, kMayStage>& values;
+  const BlockOutput<std::uint8_t, kMayStage>& cells;
+  bool real;
+  int target;  // Within its image.
+
+  TFOPS_KERNEL_CODE Real Load(const float* image) const {
+    return LoadPackIf<N>(real, image + target, 0.0f);
+  }
+  TFOPS_KERNEL_CODE void Store(T*, const Real& result) const {
+    values.StoreIf(real, target, Narrow<T>(result));
+  }
+  TFOPS_KERNEL_CODE void StoreCells(std::uint8_t*, const Pack<int, N>& picks) const {
+    cells.StoreIf(real, target,
+                  Generate<N>([&](int i) { return static_cast<std::uint8_t>(picks[i]); }));
   }
 };
 
 // Longer strips work out fewer windows twice, but their taps must fit the registers.
 template <class T, int K, int S, int N, bool kAlongRow, int kPad>
-struct InferenceTile : Tile<T, K, S, N, kAlongRow, kPad> {
+struct StochasticTile : Tile<T, K, S, N, kAlongRow, kPad> {
   static constexpr int kWindowRows = S == 1 ? 7 : K == 3 && S == 2 ? 4 : 2;
 };
 
-template <class T, class Tile>
-__global__ void __launch_bounds__(kBlockThreads, 4)
-    InferenceTiles(const T* x, T* y, const __grid_constant__ TileGrid grid) {
+template <class T, class Tile, bool kTraining>
+__global__ void __launch_bounds__(kBlockThreads, kTraining ? 3 : 4)
+    StochasticTiles(const T* x, const float* draws, T* y, std::uint8_t* offsets,
+                    const __grid_constant__ TileGrid grid) {
   constexpr int K = Tile::kSize, S = Tile::kStride;
   constexpr int kInputRows = (Tile::kWindowRows - 1) * S + K;
-  using Window = LoadedWindow<T, Tile::kLanes, K, K>;
   const BlockOfTiles<Tile, Direction::kForward> block(grid);
-  const auto means = block.Output(y, grid);
+  const auto values = block.Output(y, grid);
+  const auto picks = block.Output(offsets, grid, grid.staged_bytes);
   const TilePlace& place = block.own;
   const int top = place.row * S - grid.rows.before;
   const int left = place.column * S - (Tile::kAlongRow ? 0 : grid.columns.before);
@@ -55,12 +79,20 @@ __global__ void __launch_bounds__(kBlockThreads, 4)
   }
 #pragma unroll
   for (int r = 0; r < Tile::kWindowRows; ++r) {
-    const Expectation<Window> window(Window{{}, cells + r * S, 0}, x);
-    means.StoreIf(block.works && place.row + r < grid.rows.output,
-                  ((place.row + r) * grid.columns.output + place.column) * inner,
-                  Narrow<T>(window.mean));
+    const ResultWindow<T, Tile::kLanes, K, decltype(block)::kMayStage> window{
+        {{}, cells + r * S, 0},
+        values,
+        picks,
+        block.works && place.row + r < grid.rows.output,
+        ((place.row + r) * grid.columns.output + place.column) * inner};
+    if constexpr (kTraining) {
+      StochasticPool<T, std::uint8_t>{x, draws + place.output_image, y, offsets}(window);
+    } else {
+      StochasticPoolInference<T>{x, y}(window);
+    }
   }
-  means.Flush();
+  values.Flush();
+  if constexpr (kTraining) picks.Flush();
 }
 
 template <class T, class Tile>
@@ -125,9 +157,11 @@ __global__ void __launch_bounds__(kBlockThreads, 2)
 
 }  // namespace
 
-bool TryTiledStochasticInference(const Call& call) {
-  const bool forward = call.plan.kind == OpKind::kStochasticPoolInference;
-  if (!forward && call.plan.kind != OpKind::kStochasticPoolInferenceGrad) return false;
+bool TryTiledStochasticPool(const Call& call) {
+  const OpKind kind = call.plan.kind;
+  const bool training = kind == OpKind::kStochasticPool && call.plan.offset_type == DType::kUInt8;
+  const bool forward = training || kind == OpKind::kStochasticPoolInference;
+  if (!forward && kind != OpKind::kStochasticPoolInferenceGrad) return false;
   return WithTile(call, [&](auto tag, auto tile) {
     using T = typename decltype(tag)::Type;
     using Widest = decltype(tile);
@@ -135,12 +169,16 @@ bool TryTiledStochasticInference(const Call& call) {
     if constexpr (sizeof(T) <= 4 && (K <= 3 || S > 1)) {
       // Each channel needs registers for its own taps, while a row's lanes share theirs.
       constexpr int N = Widest::kAlongRow ? Widest::kLanes : Min(Widest::kLanes, K <= 3 ? 2 : 1);
-      using Roomy = InferenceTile<T, K, S, N, Widest::kAlongRow, Widest::kPad>;
+      using Roomy = StochasticTile<T, K, S, N, Widest::kAlongRow, Widest::kPad>;
       const T* const first = call.buffers.Input<T>(0);
       T* const result = call.buffers.Output<T>(0);
-      return forward ? LaunchWindows<Roomy>(InferenceTiles<T, Roomy>, call, first, result)
-                     : LaunchOwnedStrips<Roomy>(InferenceGradientTiles<T, Roomy>, call, first,
-                                                call.buffers.Input<T>(1), result);
+      if (!forward) {
+        return LaunchOwnedStrips<Roomy>(InferenceGradientTiles<T, Roomy>, call, first,
+                                        call.buffers.Input<T>(1), result);
+      }
+      return LaunchWindows<Roomy>(
+          training ? StochasticTiles<T, Roomy, true> : StochasticTiles<T, Roomy, false>, call,
+          first, call.buffers.Input<float>(1), result, call.buffers.Output<std::uint8_t>(1));
     } else {
       return false;
     }

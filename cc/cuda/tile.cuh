@@ -174,7 +174,7 @@ bool LaunchTiles(Kernel kernel, const Call& call, int64_t rows, int64_t columns,
   const int64_t strip_threads = across * packs;
   const int64_t strip_elements = Tile::kWindowRows * (kForward ? 1 : Tile::kStride) *
                                  TargetExtent<kDirection>(geometry.axes[2]) * geometry.inner;
-  const bool offsets = call.plan.kind == OpKind::kMaxPoolWithOffsets;
+  const bool offsets = call.buffers.outputs[1] != nullptr;
   const int64_t strips = Min(strip_threads <= kStagingThreads ? kStagingThreads / strip_threads
                                                               : kBlockThreads / strip_threads,
                              kMostStagedBytes / (strip_elements * (element + offsets)));
