@@ -125,10 +125,12 @@ class Scatter {
 class PlaneTable {
  public:
   static bool Suits(const Plan& plan) {
-    constexpr int64_t kMostEntries = 4096;
+    constexpr int64_t kMostEntries = 16384;
+    constexpr int64_t kUsesThatRepayAnEntry = 8;
     const Geometry& geometry = plan.geometry;
     return plan.offset_type == DType::kUInt8 && geometry.inner == 1 &&
-           geometry.outer >= geometry.WindowCells() && geometry.InputPlane() <= kMostEntries &&
+           geometry.outer / kUsesThatRepayAnEntry >= geometry.WindowCells() &&
+           geometry.InputPlane() <= kMostEntries &&
            geometry.OutputPlane() <= kMostEntries / geometry.WindowCells();
   }
 
@@ -137,14 +139,16 @@ class PlaneTable {
         windows_(geometry.OutputPlane()),
         cells_(geometry.WindowCells()) {
     const auto& axes = geometry.axes;
-    const auto decode = [](int64_t index, int64_t height, int64_t width, int64_t (&into)[kAxes]) {
-      into[0] = index / width / height, into[1] = index / width % height, into[2] = index % width;
+    // Moves on in row-major order, and wraps around at the end.
+    const auto advance = [&](int64_t (&index)[kAxes], int64_t Axis::* extent) {
+      for (int a = kAxes - 1; a >= 0 && ++index[a] == axes[a].*extent; --a) index[a] = 0;
     };
     places_.reserve(windows_ * cells_);
-    for (int64_t entry = 0, window[kAxes], cell[kAxes]; entry < windows_ * cells_; ++entry) {
-      decode(entry / cells_, axes[1].output, axes[2].output, window);
-      decode(entry % cells_, axes[1].size, axes[2].size, cell);
-      places_.push_back(static_cast<std::int16_t>(PlaneIndex(axes, window, cell)));
+    int64_t window[kAxes] = {}, cell[kAxes] = {};
+    for (int64_t w = 0; w < windows_; ++w, advance(window, &Axis::output)) {
+      for (int64_t c = 0; c < cells_; ++c, advance(cell, &Axis::size)) {
+        places_.push_back(static_cast<std::int16_t>(PlaneIndex(axes, window, cell)));
+      }
     }
   }
 

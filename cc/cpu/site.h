@@ -9,10 +9,11 @@ namespace tfops::cpu::TFOPS_ISA {
 inline constexpr int kMostFixedTaps = 3;
 
 // A Reach, with what an average needs to find its divisor.
+template <class S>
 struct AxisReach : Reach<int64_t> {
   int64_t target;
-  bool whole;                    // No window involved is clipped, so each counts all its cells.
-  float shares[kMostFixedTaps];  // For an average's gradient: one over the first windows' counts.
+  bool whole;                // No window involved is clipped, so each counts all its cells.
+  S shares[kMostFixedTaps];  // For an average's gradient: one over the first windows' counts.
 };
 
 // What stays the same while a sweep moves over one image.
@@ -36,7 +37,7 @@ struct Site : Simd<S> {
   static constexpr bool kLongReach = kRows == 0;
 
   const Frame& frame;
-  const AxisReach &depth, &row, &column;
+  const AxisReach<S>&depth, &row, &column;
   int64_t source;  // Of the first tap.
   int64_t target;
   int64_t first_cell;
@@ -51,7 +52,7 @@ struct Site : Simd<S> {
     template <class T>
     TFOPS_INLINE Real Load(const T* tensor, S /*fill*/) const {
       // The last row of taps meets memory first, and so does the one before it at stride 2.
-      if (kRows > 1 && h > 0 && w > 0) PrefetchAhead(tensor + source, kAhead);
+      if (kRows > 0 && (h > 0 || kRows == 1) && w > 0) PrefetchAhead(tensor + source, kAhead);
       return V::Load(tensor + source, kNearEnd ? site.lanes : V::kLanes);
     }
     template <class Offset>

@@ -21,6 +21,7 @@ struct Placement {
 template <class Op>
 class Sweeper {
   using S = ComputeType<typename Op::Value>;
+  using AxisReach = TFOPS_ISA::AxisReach<S>;
   static constexpr Direction kDirection = Op::kDirection;
   static constexpr int kLanes = Simd<S>::kLanes;
   static constexpr int64_t kColumnBlock = 256;
@@ -68,7 +69,7 @@ class Sweeper {
         {reach.first, reach.count, reach.count > 0 ? reach.cell : 0}, target, whole, {}};
     if constexpr (std::is_same_v<Op, AvgPoolGrad<typename Op::Value>>) {
       for (int i = 0; i < Min<int64_t>(reach.count, kMostFixedTaps); ++i) {
-        along.shares[i] = 1.0f / CountedCells(axis, reach.first + i, op.count_padding);
+        along.shares[i] = S{1} / CountedCells(axis, reach.first + i, op.count_padding);
       }
     }
     return along;
@@ -123,7 +124,7 @@ class Sweeper {
         visit(TypeTag<Site<S, 0, 0, true, true>>{});
         continue;
       }
-      if constexpr (kIsCommonPooling<Op> && sizeof(S) == 4) {
+      if constexpr (kIsCommonPooling<Op>) {
         constexpr Constant<1> one;
         constexpr Constant<2> two;
         constexpr Constant<3> three;
