@@ -39,7 +39,10 @@ class Bands {
     // Neighbouring bands share sources; several windows to a band keep that share small.
     const int64_t windows = 2 * CeilDiv(axis_.size, axis_.stride);
     const int64_t fewest = kDirection == Direction::kForward ? windows : windows * axis_.stride;
-    count_ = Max<int64_t>(extent / Max(fewest, kBandElements / per_slice), 1);
+    // A band has under twice `wanted`, so a run of columns fits one table.
+    const int64_t wanted =
+        Min(kBandElements / per_slice, cut_ == kAxes - 1 ? kColumnBlock / 2 : extent);
+    count_ = Max<int64_t>(extent / Max(fewest, wanted), 1);
     slices_ = CeilDiv(extent, count_);
     count_ = CeilDiv(extent, slices_);
   }
@@ -87,10 +90,15 @@ void SweepInPlace(const Op& op, const Geometry& geometry, Workers& workers) {
   const int64_t cycles = bands.CyclesPerVector() * CeilDiv<int64_t>(geometry.inner, kLanesOf<Op>);
   workers.Run(geometry.outer * bands.Count(), cycles, [&](int64_t begin, int64_t end) {
     Sweeper<Op> sweeper(geometry, geometry.inner);
-    for (int64_t task = begin; task < end; ++task) {
-      const int64_t image = task / bands.Count();
-      sweeper.Sweep(op, bands[task % bands.Count()].box,
-                    {image * source_image, image * target_image, geometry.outer * source_image});
+    // In 1-D, a band is a run of columns, whose table then serves every image in turn.
+    const bool one_row = geometry.axes[0].IsAbsent() && geometry.axes[1].IsAbsent();
+    const int64_t step = one_row ? bands.Count() : 1;
+    for (int64_t first = begin; first < Min(begin + step, end); ++first) {
+      for (int64_t task = first; task < end; task += step) {
+        const int64_t image = task / bands.Count();
+        sweeper.Sweep(op, bands[task % bands.Count()].box,
+                      {image * source_image, image * target_image, geometry.outer * source_image});
+      }
     }
   });
 }

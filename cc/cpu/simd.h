@@ -155,6 +155,8 @@ struct Simd {
 #if defined(__AVX512F__)
     if constexpr (sizeof(S) == 4) {
       return BitCast<Int>(_mm512_maskz_cvtepu8_epi32(kAllLanes, LoadBytes<__m128i>(source)));
+    } else {
+      return BitCast<Int>(_mm512_maskz_cvtepu8_epi64(kAllLanes >> 8, _mm_loadu_si64(source)));
     }
 #elif defined(__AVX2__)
     if constexpr (sizeof(S) == 4) return BitCast<Int>(_mm256_cvtepu8_epi32(_mm_loadu_si64(source)));

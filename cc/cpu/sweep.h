@@ -6,6 +6,8 @@
 
 namespace tfops::cpu::TFOPS_ISA {
 
+inline constexpr int64_t kColumnBlock = 256;  // The columns whose reaches a sweep keeps at a time.
+
 struct Box {
   int64_t begin[kAxes];
   int64_t end[kAxes];
@@ -24,7 +26,6 @@ class Sweeper {
   using AxisReach = TFOPS_ISA::AxisReach<S>;
   static constexpr Direction kDirection = Op::kDirection;
   static constexpr int kLanes = Simd<S>::kLanes;
-  static constexpr int64_t kColumnBlock = 256;
 
  public:
   Sweeper(const Geometry& geometry, int64_t inner) {
