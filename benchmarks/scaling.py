@@ -9,6 +9,9 @@ import tensorflow as tf
 from benchmarks import measure, operations, timing
 from benchmarks.cases import Case
 
+# These times are mostly the waking of threads, which varies more than the differences sought.
+_LATENCY_SAMPLES = 45
+
 
 def latency(case: Case) -> dict[str, Any]:
     """Returns microseconds for one image, and for one so small that only the call itself counts."""
@@ -20,7 +23,7 @@ def latency(case: Case) -> dict[str, Any]:
         works["ours/eager"] = functools.partial(operations.ours(sized), x)
         # The last way to write an op works on every device.
         works["stock/eager"] = functools.partial(operations.stock(sized)[-1], x)
-        times = timing.median_milliseconds(works, measure.wait)
+        times = timing.median_milliseconds(works, measure.wait, _LATENCY_SAMPLES)
         row.update({f"{label}{key}": 1000 * time for key, time in sorted(times.items())})
     return row
 
