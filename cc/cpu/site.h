@@ -7,6 +7,7 @@
 namespace tfops::cpu::TFOPS_ISA {
 
 inline constexpr int kMostFixedTaps = 3;
+inline constexpr int64_t kAhead = 512;  // Elements.
 
 // A Reach, with what an average needs to find its divisor.
 template <class S>
@@ -22,6 +23,7 @@ struct Frame {
   int64_t inner;
   int64_t source_step[kAxes];  // In elements.
   int64_t cell_step[kAxes];    // In row-major cells of the window.
+  int64_t taps_ahead;          // How far past a tap to prefetch, in elements.
   double inverse_cells;
 };
 
@@ -33,7 +35,6 @@ struct Site : Simd<S> {
   using V = Simd<S>;
   using typename V::Int;
   using typename V::Real;
-  static constexpr int kAhead = 512;  // Elements.
   static constexpr bool kLongReach = kRows == 0;
 
   const Frame& frame;
@@ -51,8 +52,8 @@ struct Site : Simd<S> {
 
     template <class T>
     TFOPS_INLINE Real Load(const T* tensor, S /*fill*/) const {
-      // The last row of taps meets memory first, and so does the one before it at stride 2.
-      if (kRows > 0 && (h > 0 || kRows == 1) && w > 0) PrefetchAhead(tensor + source, kAhead);
+      // In a lone row of taps, the first was mostly the last of the position before.
+      if (kRows > 1 || (kRows == 1 && w > 0)) PrefetchAhead(tensor + source, site.frame.taps_ahead);
       return V::Load(tensor + source, kNearEnd ? site.lanes : V::kLanes);
     }
     template <class Offset>

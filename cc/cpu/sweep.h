@@ -42,6 +42,11 @@ class Sweeper {
       elements *= SourceExtent<kDirection>(axis);
       cells *= axis.size;
     }
+    // Two rows on lies what the next row of windows reads, unless that is too far to stay cached.
+    constexpr int64_t kLongestCachedRow = 1 << 14;
+    const int64_t row = frame_.source_step[1];
+    frame_.taps_ahead =
+        frame_.axes[1].IsAbsent() || row > kLongestCachedRow ? kAhead : Max(2 * row, kAhead);
   }
 
   void Sweep(const Op& op, const Box& box, const Placement& placement) {
