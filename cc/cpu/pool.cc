@@ -39,9 +39,11 @@ class Bands {
     // Neighbouring bands share sources; several windows to a band keep that share small.
     const int64_t windows = 2 * CeilDiv(axis_.size, axis_.stride);
     const int64_t fewest = kDirection == Direction::kForward ? windows : windows * axis_.stride;
+    const bool one_row = cut_ == kAxes - 1;
+    // Swept in place, the bands of a row are visited out of order: longer ones stream better.
+    const int64_t elements = one_row && geometry.inner > 1 ? 4 * kBandElements : kBandElements;
     // A band has under twice `wanted`, so a run of columns fits one table.
-    const int64_t wanted =
-        Min(kBandElements / per_slice, cut_ == kAxes - 1 ? kColumnBlock / 2 : extent);
+    const int64_t wanted = Min(elements / per_slice, one_row ? kColumnBlock / 2 : extent);
     count_ = Max<int64_t>(extent / Max(fewest, wanted), 1);
     slices_ = CeilDiv(extent, count_);
     count_ = CeilDiv(extent, slices_);

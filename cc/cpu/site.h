@@ -58,6 +58,9 @@ struct Site : Simd<S> {
     }
     template <class Offset>
     TFOPS_INLINE Int LoadCells(const Offset* offsets) const {
+      if (kRows > 0 && h == kRows - 1 && w == kColumns - 1) {
+        PrefetchAhead(offsets + source, site.frame.taps_ahead);
+      }
       return kNearEnd ? V::LoadCells(offsets + source, site.lanes) : V::LoadCells(offsets + source);
     }
     TFOPS_INLINE S InverseDivisor(bool count_padding) const {
@@ -118,6 +121,7 @@ struct Site : Simd<S> {
   }
   template <class Offset>
   TFOPS_INLINE void StoreCells(Offset* offsets, Int cells) const {
+    PrefetchAhead(offsets + target, kAhead);
     V::StoreCells(offsets + target, cells, lanes);
   }
 
