@@ -53,7 +53,7 @@ struct Site : Simd<S> {
     template <class T>
     TFOPS_INLINE Real Load(const T* tensor, S /*fill*/) const {
       // In a lone row of taps, the first was mostly the last of the position before.
-      if (kRows > 1 || (kRows == 1 && w > 0)) PrefetchAhead(tensor + source, site.frame.taps_ahead);
+      if (kRows != 1 || w > 0) PrefetchAhead(tensor + source, site.frame.taps_ahead);
       return V::Load(tensor + source, kNearEnd ? site.lanes : V::kLanes);
     }
     template <class Offset>
