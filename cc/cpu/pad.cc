@@ -13,7 +13,6 @@ constexpr int64_t kShortRowBytes = 160;
 // Copies of rows up to this size wait for memory unless it was asked for; longer ones stream.
 constexpr int64_t kPrefetchedRowBytes = 1024;
 constexpr int64_t kAheadBytes = 2048;
-constexpr int64_t kCacheLineBytes = 64;
 
 // Fills bytes [begin, end) of a target row; `source` is null for a row of the border.
 void FillRow(const char* source, char* target, const ShiftedAxis<int64_t>& row, int64_t begin,
@@ -88,7 +87,7 @@ void ZeroPad(const Plan& plan, const Buffers& buffers, Workers& workers) {
     for (int64_t task = begin; task < end; ++task) {
       const int64_t source = padding.SourceRowStart(outer, d, h);
       if (row_bytes <= kPrefetchedRowBytes) {
-        for (int64_t i = kAheadBytes; i < kAheadBytes + row_bytes; i += kCacheLineBytes) {
+        for (int64_t i = kAheadBytes; i < kAheadBytes + row_bytes; i += kPerCacheLine<char>) {
           PrefetchAhead(buffers.Input<char>(0), source + i);
           PrefetchAhead(buffers.Output<char>(0), row * row_bytes + i);
         }

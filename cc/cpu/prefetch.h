@@ -7,6 +7,9 @@
 
 namespace tfops::cpu {
 
+template <class T>
+inline constexpr int kPerCacheLine = 64 / sizeof(T);
+
 // A hint for `elements` past `address`, which may lie outside the tensor.
 template <class T>
 TFOPS_INLINE void PrefetchAhead(const T* address, int64_t elements) {

@@ -66,8 +66,7 @@ class Lookahead {
   TFOPS_INLINE Lookahead(const T* start, int64_t distance) : start_(start), ahead_(distance) {}
 
   TFOPS_INLINE void Step() {
-    constexpr int kPerLine = 64 / sizeof(T);
-    for (int i = 0; i < kElements; i += kPerLine) PrefetchAhead(start_, ahead_ + i);
+    for (int i = 0; i < kElements; i += kPerCacheLine<T>) PrefetchAhead(start_, ahead_ + i);
     ahead_ += kElements;
   }
 

@@ -154,7 +154,6 @@ class PlaneTable {
 
   template <class T>
   void Planes(const T* dy, const std::uint8_t* offsets, T* dx, int64_t planes) const {
-    constexpr int64_t kPerLine = 64 / sizeof(T);
     const int64_t plane = plane_, windows = windows_, cells = cells_;
     const int64_t group = CeilDiv(kAhead / 2, plane);
     for (int64_t index = 0, cleared = 0; index < planes; ++index, dx += plane) {
@@ -162,7 +161,8 @@ class PlaneTable {
         cleared = Min(index + group, planes);
         std::fill_n(dx, (cleared - index) * plane, T{0});
       }
-      for (int64_t i = 0; i < plane; i += kPerLine) PrefetchAhead(dx, Max(plane, 2 * kAhead) + i);
+      for (int64_t i = 0; i < plane; i += kPerCacheLine<T>)
+        PrefetchAhead(dx, Max(plane, 2 * kAhead) + i);
       const std::int16_t* places = places_.data();
       for (const T* const end = dy + windows; dy < end; ++dy, ++offsets, places += cells) {
         if (*offsets < cells && places[*offsets] >= 0) dx[places[*offsets]] += *dy;
