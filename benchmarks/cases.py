@@ -104,20 +104,23 @@ def _usual_ops(channels: int, side: int, dtype: str = "float32") -> list[Case]:
     ]
 
 
+# The side, and the window's size, stride and padding.
+_WINDOWS = (
+    (56, 2, 2, 0),
+    (54, 3, 3, 0),
+    (56, 5, 3, 0),
+    (56, 7, 1, 3),
+    (7, 7, 7, 0),
+    (56, 56, 56, 0),
+)
+
 SWEEP = (
     *(case for channels in (3, 20, 100, 1024) for case in _usual_ops(channels, 56)),
     *(case for side in (7, 13, 27) for case in _usual_ops(256, side)),
     *(
         Case(op, 64, side, size, stride, padding)
         for op in ("max", "avg")
-        for side, size, stride, padding in (
-            (56, 2, 2, 0),
-            (54, 3, 3, 0),
-            (56, 5, 3, 0),
-            (56, 7, 1, 3),
-            (7, 7, 7, 0),
-            (56, 56, 56, 0),
-        )
+        for side, size, stride, padding in _WINDOWS
     ),
     *(Case("lrn", 96, 56, size) for size in (3, 4, 7, 9, 15)),
     Case("lrn", 96, 56, size=5, beta=0.6),
@@ -128,8 +131,9 @@ SWEEP = (
         for side, size, stride, padding in (
             (56, 3, 2, 0),
             (27, 3, 2, 0),
-            (56, 2, 2, 0),
             (56, 3, 1, 1),
+            (27, 3, 1, 1),
+            *_WINDOWS,
         )
     ),
     *_usual_ops(64, 56, "float64"),

@@ -134,6 +134,7 @@ def _parse_seed(seed: Any) -> Tensor | None:
 
 
 def _draws(x: Tensor, window: Window, seed: Tensor | None) -> Tensor:
+    """Returns numbers in [0, 1) or in [1, 2), whose fractions are the uniform draws."""
     # Where no window fits, the op that takes the draws is the one to say so.
     shape = [_shapes.not_negative(size) for size in window.pooled_sizes(_tensors.sizes(x))]
     if seed is None:
@@ -144,14 +145,15 @@ def _draws(x: Tensor, window: Window, seed: Tensor | None) -> Tensor:
     # XLA makes the same random bits, but floats of the high ones where TensorFlow takes the low.
     one, two = 0x3F800000, 0x40000000
     bits = tf.random.stateless_uniform(shape, seed, one, two, tf.int32, alg="philox")
-    return tf.bitcast(bits, tf.float32) - 1
+    return tf.bitcast(bits, tf.float32)
 
 
 def _sample(x: Tensor, window: Window, seed: Tensor | None) -> Tensor:
     draws = _draws(x, window, seed)
     ops = _kernels.native_ops()
     if ops is None:
-        return _pooling.run_twin(lambda x: twin.sample(TENSORFLOW, x, draws, window), x, window)
+        uniform = draws - tf.floor(draws)
+        return _pooling.run_twin(lambda x: twin.sample(TENSORFLOW, x, uniform, window), x, window)
     return _pooling.run_with_offsets(ops, ops.tfops_stochastic_pool, window, x, draws)[0]
 
 

@@ -42,7 +42,7 @@ class RandomCalls {
     const int64_t rarity = finite ? 0 : Pick<int64_t>({0, 0, 0, 3, 200});
     const auto draw = [&]() -> double {
       const bool special = rarity > 0 && OneIn(rarity);
-      if (element == Element::kFloat32) return Between(0, 255) / 256.0;
+      if (element == Element::kFloat32) return Between(0, 511) / 256.0;
       if (element == Element::kIndex) return Between(0, Max<int64_t>(geometry.InputPlane() - 1, 0));
       if (element == Element::kOffset) {
         return special ? Pick<double>({-1, 254, 1e6, 0x1p32, -0x1p62})

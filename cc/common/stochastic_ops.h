@@ -13,6 +13,14 @@ TFOPS_KERNEL_CODE Real WeightOf(const Real& value) {
   return Site::Select(value <= Site::Splat(0), Site::Splat(0), value);
 }
 
+// The share of a window's weight at which its pick lies, in (0, 1]. A draw is in [0, 1), or in
+// [1, 2) and then counts by its fraction, which saves a pass over draws that are made from bits.
+template <class Site, class Real>
+TFOPS_KERNEL_CODE Real ShareDrawn(const Real& draw) {
+  const auto one = Site::Splat(1);
+  return Site::Select(draw >= one, Site::Splat(2), one) - draw;
+}
+
 template <class T, class Offset>
 struct StochasticPool {
   using Value = T;
@@ -33,13 +41,13 @@ struct StochasticPool {
   template <class Site>
   TFOPS_KERNEL_CODE void operator()(const Site& site) const {
     const auto zero = Site::Splat(0);
-    const auto draw = site.Load(draws);
+    const auto share = ShareDrawn<Site>(site.Load(draws));
     auto total = zero;
     site.ForEachTap([&](const auto& tap)
                         TFOPS_LAMBDA { total = total + WeightOf<Site>(tap.Load(x, 0)); });
     // In (0, total], and the running sum ends on `total` exactly, so some cell reaches it. If the
     // window holds a NaN, no sum does, and the first NaN stops the search instead.
-    const auto threshold = (Site::Splat(1) - draw) * total;
+    const auto threshold = share * total;
     auto running = zero;
     auto pick = zero;
     auto cell = Site::SplatInt(kNoCell);

@@ -38,8 +38,9 @@ std::string FindProblem() {
 
 int64_t ScratchBytes(const Plan& plan) {
   if (SpecOf(plan.kind).family == Family::kUnpool) return UnpoolScratchBytes(plan);
-  return CoversLrnAcrossChannels(plan) || CoversLrnWithinChannel(plan) ? 0
-                                                                       : TwoPassScratchBytes(plan);
+  const bool one_pass =
+      CoversLrnAcrossChannels(plan) || CoversLrnWithinChannel(plan) || CoversStochasticWalk(plan);
+  return one_pass ? 0 : TwoPassScratchBytes(plan);
 }
 
 void Run(const Plan& plan, const Buffers& buffers, void* stream) {
@@ -50,11 +51,11 @@ void Run(const Plan& plan, const Buffers& buffers, void* stream) {
   if (plan.kind == OpKind::kPoolIndices) return PoolIndices(call);
   if (CoversLrnAcrossChannels(plan)) return LrnAcrossChannels(call);
   if (CoversLrnWithinChannel(plan)) return LrnWithinChannel(call);
-  for (auto special :
-       {TryTiledPool, TryTiledPoolGrad, TryTiledStochasticPool, TryLongPool, TryGlobalPoolGrad}) {
+  for (auto special : {TryTiledPool, TryTiledPoolGrad, TryTiledStochasticPool,
+                       TryGlobalStochasticPool, TryLongPool, TryGlobalPoolGrad}) {
     if (special(call)) return;
   }
-  Windowed(call);
+  CoversStochasticWalk(plan) ? StochasticWalk(call) : Windowed(call);
 }
 
 }  // namespace tfops::cuda

@@ -160,28 +160,31 @@ __global__ void __launch_bounds__(kBlockThreads, 2)
 bool TryTiledStochasticPool(const Call& call) {
   const OpKind kind = call.plan.kind;
   const bool training = kind == OpKind::kStochasticPool && call.plan.offset_type == DType::kUInt8;
-  const bool forward = training || kind == OpKind::kStochasticPoolInference;
-  if (!forward && kind != OpKind::kStochasticPoolInferenceGrad) return false;
+  const bool inference = kind == OpKind::kStochasticPoolInference;
+  if (!training && !inference && kind != OpKind::kStochasticPoolInferenceGrad) return false;
   return WithTile(call, [&](auto tag, auto tile) {
     using T = typename decltype(tag)::Type;
     using Widest = decltype(tile);
     constexpr int K = Widest::kSize, S = Widest::kStride;
-    if constexpr (sizeof(T) <= 4 && (K <= 3 || S > 1)) {
+    // With stride 1, only inference on a small, wide tile is faster than stochastic_walk.cu.
+    if constexpr (sizeof(T) <= 4 && (S > 1 || (K <= 3 && Widest::kLanes > 1))) {
       // Each channel needs registers for its own taps, while a row's lanes share theirs.
       constexpr int N = Widest::kAlongRow ? Widest::kLanes : Min(Widest::kLanes, K <= 3 ? 2 : 1);
       using Roomy = StochasticTile<T, K, S, N, Widest::kAlongRow, Widest::kPad>;
       const T* const first = call.buffers.Input<T>(0);
       T* const result = call.buffers.Output<T>(0);
-      if (!forward) {
+      const auto launch_forward = [&](auto kernel) {
+        return LaunchWindows<Roomy>(kernel, call, first, call.buffers.Input<float>(1), result,
+                                    call.buffers.Output<std::uint8_t>(1));
+      };
+      if (inference) return launch_forward(StochasticTiles<T, Roomy, false>);
+      if constexpr (S > 1) {
+        if (training) return launch_forward(StochasticTiles<T, Roomy, true>);
         return LaunchOwnedStrips<Roomy>(InferenceGradientTiles<T, Roomy>, call, first,
                                         call.buffers.Input<T>(1), result);
       }
-      return LaunchWindows<Roomy>(
-          training ? StochasticTiles<T, Roomy, true> : StochasticTiles<T, Roomy, false>, call,
-          first, call.buffers.Input<float>(1), result, call.buffers.Output<std::uint8_t>(1));
-    } else {
-      return false;
     }
+    return false;
   });
 }
 

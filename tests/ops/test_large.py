@@ -1,8 +1,8 @@
 """Every op on more than 2**31 elements, where 32-bit index arithmetic would wrap.
 
 Run these in one process (`pytest --large tests/ops/test_large.py`): each holds up to 18 GB, but
-for the gradient of LRN within a channel, which takes 31 GB. The same checks always run on a small
-tensor, so that they stay in working order.
+for the gradients of LRN within a channel and of dense stochastic inference, which take 31 GB. The
+same checks always run on a small tensor, so that they stay in working order.
 """
 
 import dataclasses
@@ -109,15 +109,17 @@ CALLS = {
     "lrn_within_channel": (OP["lrn"], {"size": 3, "alpha": 1.0, "region": "within_channel"}),
     "zero_pad": (OP["zero_pad"], {"padding": ((1, 0), (0, 1))}),
     **{op.name: (op, {**STRIDED, **op.fixed_args}) for op in POOLING_OPS},
-    "max_pool_dense": (OP["max_pool"], DENSE),
-    "avg_pool_dense": (OP["avg_pool"], DENSE),
+    **{
+        f"{name}_dense": (OP[name], {**DENSE, **OP[name].fixed_args})
+        for name in ["max_pool", "avg_pool", "stochastic_inference"]
+    },
 }
 # Indices take eight bytes each, so these windows are fewer.
 CALLS["max_pool_indices"][1].update(pool_size=(3, 4), strides=(2, 4))
 
 
 def gradient_fits(name, long):
-    if name != "lrn_within_channel" or long.device == "gpu":
+    if name not in ("lrn_within_channel", "stochastic_inference_dense") or long.device == "gpu":
         return True
     memory = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
     return memory > 16 * math.prod(long.x.shape)

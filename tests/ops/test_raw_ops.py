@@ -234,19 +234,49 @@ def test_a_maximum_that_is_not_in_its_window_matches_no_cell(device):
     assert_close(call.with_inputs(dy=ones, y=ones).run()[0], np.zeros(IMAGES), "float32")
 
 
-@pytest.mark.parametrize("draw", [0.0, 1 - 2.0**-24, 1.0, -5.0, 7.0, np.nan, np.inf, -np.inf])
-def test_any_draw_picks_a_cell_with_weight_or_none(draw, data_format, device):
-    x = np.random.default_rng(0).normal(size=IMAGES).astype(np.float32)
+each_stochastic_kernel = pytest.mark.parametrize(
+    "window", [((3, 3), 2, 1), ((7, 7), 1, 3), ((2, 3), 1, 1), (IMAGES[2:], 1, 0)], ids=str
+)
+
+
+def picks_on_each_kernel(x, window, draws, data_format, device):
+    """Yields y and the offsets, channels first, for draws that broadcast to the result."""
+    size, stride, padding = window
+    draws = np.broadcast_to(np.float32(draws), oracle.Windows(IMAGES, *window).output_shape)
     call = RawCall.valid("tfops_stochastic_pool", data_format)
-    call = call.with_inputs(x=to_layout(x, data_format), draws=call.inputs["draws"] + draw)
-    windows = oracle.Windows(IMAGES, 3, 2, 1)
-    weights = np.maximum(windows.gather(x, 0.0), 0)
+    call.attrs.update(pool_size=list(size), strides=[stride] * 2, paddings=[padding] * 4)
+    call = call.with_inputs(x=to_layout(x, data_format), draws=to_layout(draws, data_format))
     for kernels in kernels_of(device):
         with running_on(kernels):
-            y, offsets = (windows.column(from_layout(a, data_format)) for a in call.run())
-        picked = (weights * (offsets == np.arange(9))).sum(-1, keepdims=True)
+            results = call.run()
+        yield [from_layout(result, data_format) for result in results]
+
+
+@each_stochastic_kernel
+def test_a_draw_counts_by_its_fraction(window, data_format, device):
+    rng = np.random.default_rng(0)
+    x = rng.normal(size=IMAGES).astype(np.float32)
+    shape = oracle.Windows(IMAGES, *window).output_shape
+    fractions = rng.integers(16, size=shape) / 16
+    expected = oracle.stochastic_pool_training(x, fractions, *window, compute_type=np.float32).y
+    draws = fractions + rng.integers(2, size=shape)
+    for y, _ in picks_on_each_kernel(x, window, draws, data_format, device):
+        np.testing.assert_array_equal(y, expected)
+
+
+@each_stochastic_kernel
+@pytest.mark.parametrize(
+    "draw", [0.0, 1 - 2.0**-24, 1.0, 2 - 2.0**-23, 2.0, -5.0, 7.0, np.nan, np.inf, -np.inf]
+)
+def test_any_draw_picks_a_cell_with_weight_or_none(window, draw, data_format, device):
+    x = np.random.default_rng(0).normal(size=IMAGES).astype(np.float32)
+    windows = oracle.Windows(IMAGES, *window)
+    weights = np.maximum(windows.gather(x, 0.0), 0)
+    for results in picks_on_each_kernel(x, window, draw, data_format, device):
+        y, offsets = map(windows.column, results)
+        picked = (weights * (offsets == np.arange(weights.shape[-1]))).sum(-1, keepdims=True)
         np.testing.assert_array_equal(y, picked)
-        if 0 <= draw < 1:
+        if 0 <= draw < 2:
             np.testing.assert_array_equal(y > 0, weights.any(-1, keepdims=True))
 
 

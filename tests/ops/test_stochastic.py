@@ -5,6 +5,7 @@ import pytest
 import tensorflow as tf
 
 import tfops
+from tests.support import oracle
 from tests.support.arrays import cast, each_dtype, from_layout, to_layout
 from tests.support.cases import MODES, each_mode, in_mode
 from tests.support.kernels import kernels_of, running_natively, running_on, running_twins
@@ -60,7 +61,7 @@ def test_the_mean_of_training_is_inference(device):
     np.testing.assert_allclose(pool(x, (5, 6)).numpy().mean(0, float), inference[0], atol=0.012)
 
 
-@pytest.mark.parametrize("window", [(2, 2), (3, 2), (3, 1), (5, 3), (4, 2)])
+@pytest.mark.parametrize("window", [(2, 2), (3, 2), (3, 1), (5, 3), (4, 2), (7, 1), (12, 12)])
 @pytest.mark.parametrize("scale", [2.0**100, 2.0**-100])
 def test_inference_takes_weights_whose_squares_are_out_of_range(window, scale, data_format, device):
     def both_passes(images):
@@ -74,6 +75,18 @@ def test_inference_takes_weights_whose_squares_are_out_of_range(window, scale, d
         (y, dx), (scaled_y, scaled_dx) = both_passes(IMAGES), both_passes(IMAGES * scale)
     np.testing.assert_allclose(scaled_y / scale, y, rtol=1e-6)
     np.testing.assert_allclose(scaled_dx, dx, atol=1e-6)
+
+
+@pytest.mark.parametrize("window", [(3, 1), (7, 1), (3, 2), (12, 12)])
+@pytest.mark.parametrize("weight", [2.0**-126, 2.0**127, np.inf])
+def test_training_picks_a_lone_weight_of_any_size(window, weight, data_format, device):
+    images = np.zeros((64, 2, 12, 12), np.float32)
+    images[:, :, 6, 4] = weight
+    x = to_layout(images, data_format)
+    with running_natively(device):
+        y = tfops.stochastic_pool(x, *window, training=True, seed=(1, 2), data_format=data_format)
+    expected = oracle.max_pool(images.astype(np.float64), *window).y
+    np.testing.assert_array_equal(from_layout(y.numpy(), data_format), expected)
 
 
 def test_a_window_without_weight_gives_zero_and_no_gradient(device):

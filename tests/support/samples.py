@@ -119,6 +119,17 @@ POOLING = Samples(
         *(window((1, 2, 7, 803), *geometry) for geometry in SPECIALISED_WINDOWS),
         *(window((1, 1, 5, 2064), *geometry, True) for geometry in SPECIALISED_WINDOWS[:4]),
         *(window((7, 3, 6, 7), (2, columns), (1, 2)) for columns in [1, 3, 4, 5]),
+        # Stride 1, where a GPU's block holds part of the channels, columns or rows, or many images.
+        *(
+            window(shape, k, 1, padding)
+            for k in [3, 5, 7]
+            for shape, padding in [
+                ((1, 11, 8, 70), k // 2),
+                ((1, 32, 7, 40), ((0, k - 1), (k - 1, 0))),
+                ((1, 2, 80, 7), k - 1),
+                ((23, 3, 7, 8), ((k - 1, 0), (0, 1))),
+            ]
+        ),
         # 1-D and 3-D.
         *(
             window(shape, k, s, p, ceil_mode=True)

@@ -1,0 +1,214 @@
+// Stochastic pooling with stride 1, where windows overlap too much to be worked out one by one.
+#include "cuda/column_walk.cuh"
+#include "cuda/weighted_run.cuh"
+
+namespace tfops::cuda {
+namespace {
+
+struct Pick {
+  float weight;
+  int cell;
+};
+
+// The pick of StochasticPool, from the running sums at the ends of the window's rows. The sums
+// never fall, so only one row is searched. They are compared by their bits, where NaN is the
+// largest.
+template <int K>
+TFOPS_KERNEL_CODE Pick PickCell(const float* window, const float (&row_ends)[K], float draw) {
+  constexpr int kLeastPositive = 1, kLeastNan = 0x7f800001;
+  const float share = ShareDrawn<Lanes<float, 1>>(Repeat<1>(draw))[0];
+  const int threshold =
+      Min(Max(__float_as_int(share * row_ends[K - 1]), +kLeastPositive), +kLeastNan);
+  const auto falls_short = [&](float sum) { return __float_as_int(sum) < threshold; };
+  int row = 0, column = 0;
+  float running = 0;
+#pragma unroll
+  for (int i = 0; i < K - 1; ++i) {
+    if (falls_short(row_ends[i])) running = row_ends[i], row = i + 1;
+  }
+  const float* const weights = window + row * kSlots;
+#pragma unroll
+  for (int j = 0; j < K - 1; ++j) {
+    running += weights[j];
+    if (falls_short(running)) column = j + 1;
+  }
+  const Pick pick{weights[column], row * K + column};
+  return falls_short(row_ends[K - 1]) ? Pick{0, kNoCell} : pick;
+}
+
+template <class T, int K>
+__global__ void __launch_bounds__(kMostWalkers, 2)
+    WalkPicks(const T* x, const float* draws, T* y, std::uint8_t* offsets,
+              const __grid_constant__ WalkGrid grid) {
+  const ColumnWalk<K, Direction::kForward> walk(grid);
+  constexpr int kRows = walk.kRows, kHeld = K - 1 + kRows;
+  __shared__ float weights[kHeld][kSlots];
+  const auto inputs = walk.InInput(x);
+  const auto chances = walk.InResult(draws);
+  const auto values = walk.Written(y);
+  const auto cells = walk.Written(offsets);
+  T above[K - 1], loaded[kRows];
+  inputs.Load(walk.FirstWindowsEnd() - (K - 1), above);
+  inputs.Load(walk.FirstWindowsEnd(), loaded);
+  ClearSlots(weights);
+#pragma unroll
+  for (int i = 0; i < K - 1; ++i) weights[kRows + i][walk.slot] = WeightOfCell(above[i]);
+
+  for (int first = walk.FirstWindowsEnd(); first < walk.stop; first += kRows) {
+#pragma unroll
+    for (int i = 0; i < kHeld; ++i) {
+      weights[i][walk.slot] =
+          i < K - 1 ? weights[i + kRows][walk.slot] : WeightOfCell(loaded[i - (K - 1)]);
+    }
+    float drawn[kRows];
+    chances.Load(walk.WindowsEndingAt(first), drawn);
+    inputs.Load(first + kRows, loaded);
+    __syncthreads();
+    const float* const corner = &weights[0][walk.FirstCellSlot()];
+    // Row by row, so that each cell is read once and no registers spill.
+    float row_ends[kRows][K];
+#pragma unroll
+    for (int i = 0; i < kHeld; ++i) {
+      const float* const row = corner + i * kSlots;
+#pragma unroll
+      for (int r = Max(i - (K - 1), 0); r <= Min(i, kRows - 1); ++r) {
+        float running = r == i ? row[0] : row_ends[r][i - r - 1] + row[0];
+#pragma unroll
+        for (int j = 1; j < K; ++j) running += row[j];
+        row_ends[r][i - r] = running;
+      }
+      if (const int r = i - (K - 1); r >= 0) {
+        const Pick pick = PickCell(corner + r * kSlots, row_ends[r], drawn[r]);
+        values.Store(walk.WindowsEndingAt(first + r), Narrow<T>(pick.weight));
+        cells.Store(walk.WindowsEndingAt(first + r), static_cast<std::uint8_t>(pick.cell));
+      }
+    }
+    __syncthreads();
+  }
+}
+
+template <class T, int K>
+__global__ void __launch_bounds__(kMostWalkers, 2)
+    WalkMeans(const T* x, T* y, const __grid_constant__ WalkGrid grid) {
+  const ColumnWalk<K, Direction::kForward> walk(grid);
+  constexpr int kRows = walk.kRows;
+  __shared__ float weights[kRows][kSlots];
+  const auto inputs = walk.InInput(x);
+  const auto means = walk.Written(y);
+  T loaded[kRows];
+  inputs.Load(walk.start, loaded);
+  ClearSlots(weights);
+
+  WeightedRun runs[K - 1 + kRows];
+  for (int first = walk.start; first < walk.stop; first += kRows) {
+#pragma unroll
+    for (int r = 0; r < kRows; ++r) weights[r][walk.slot] = WeightOfCell(loaded[r]);
+    inputs.Load(first + kRows, loaded);
+    __syncthreads();
+#pragma unroll
+    for (int r = 0; r < kRows; ++r) {
+      runs[K - 1 + r] = JoinCells<K>(&weights[r][walk.FirstCellSlot()]);
+      const WeightedRun window = JoinRuns<K>([&](int i) { return runs[r + i]; });
+      means.Store(walk.WindowsEndingAt(first + r), Narrow<T>(window.mean));
+    }
+    CarryOver<K - 1>(runs);
+    __syncthreads();
+  }
+}
+
+template <int K>
+TFOPS_KERNEL_CODE float SumOf(const float* terms) {
+  float sum = terms[0];
+#pragma unroll
+  for (int i = 1; i < K; ++i) sum += terms[i];
+  return sum;
+}
+
+// A cell's gradient is 2 x sum(slope) - sum(slope mean) over its windows. Both are summed down,
+// and then across.
+template <class T, int K>
+__global__ void __launch_bounds__(kMostWalkers, K == 3 ? 2 : 1)
+    WalkGradients(const T* dy, const T* x, T* dx, const __grid_constant__ WalkGrid grid) {
+  const ColumnWalk<K, Direction::kBackward> walk(grid);
+  constexpr int kRows = walk.kRows, kHeld = K - 1 + kRows;
+  __shared__ float shared[3 * kRows][kSlots];
+  const auto weights = shared, slope_sums = shared + kRows, product_sums = shared + 2 * kRows;
+  const auto inputs = walk.InInput(x), result_gradients = walk.InResult(dy);
+  const auto gradients = walk.Written(dx);
+  T loaded[kRows], loaded_dy[kRows];
+  inputs.Load(walk.start, loaded);
+  result_gradients.Load(walk.WindowsEndingAt(walk.start), loaded_dy);
+  ClearSlots(shared);
+
+  WeightedRun runs[kHeld];
+  float own[kHeld] = {}, slopes[kHeld] = {}, products[kHeld] = {};
+  for (int first = walk.start; first < walk.stop; first += kRows) {
+#pragma unroll
+    for (int r = 0; r < kRows; ++r) {
+      weights[r][walk.slot] = own[K - 1 + r] = WeightOfCell(loaded[r]);
+    }
+    inputs.Load(first + kRows, loaded);
+    __syncthreads();
+#pragma unroll
+    for (int r = 0; r < kRows; ++r) {
+      runs[K - 1 + r] = JoinCells<K>(&weights[r][walk.FirstCellSlot()]);
+      const WeightedRun window = JoinRuns<K>([&](int i) { return runs[r + i]; });
+      const float slope = Widen(loaded_dy[r]) * InverseTotal(window.total);
+      // A window outside the result has no gradient, but a NaN among its cells would still spread.
+      const bool real = InRange(walk.WindowsEndingAt(first + r), result_gradients.rows);
+      slopes[K - 1 + r] = real ? slope : 0;
+      products[K - 1 + r] = real ? slope * window.mean : 0;
+      slope_sums[r][walk.slot] = SumOf<K>(slopes + r);
+      product_sums[r][walk.slot] = SumOf<K>(products + r);
+    }
+    result_gradients.Load(walk.WindowsEndingAt(first + kRows), loaded_dy);
+    __syncthreads();
+#pragma unroll
+    for (int r = 0; r < kRows; ++r) {
+      const float half = own[r] * SumOf<K>(&slope_sums[r][walk.FirstWindowSlot()]);
+      const float gradient = half + (half - SumOf<K>(&product_sums[r][walk.FirstWindowSlot()]));
+      gradients.Store(first + r - (K - 1), Narrow<T>(own[r] > 0 ? gradient : 0));
+    }
+    CarryOver<K - 1>(runs), CarryOver<K - 1>(own);
+    CarryOver<K - 1>(slopes), CarryOver<K - 1>(products);
+  }
+}
+
+template <class T, int K>
+void LaunchOfSize(const Call& call) {
+  const T* const first = call.buffers.Input<T>(0);
+  T* const result = call.buffers.Output<T>(0);
+  if (call.plan.kind == OpKind::kStochasticPool) {
+    LaunchWalk<Direction::kForward>(WalkPicks<T, K>, call, first, call.buffers.Input<float>(1),
+                                    result, call.buffers.Output<std::uint8_t>(1));
+  } else if (call.plan.kind == OpKind::kStochasticPoolInference) {
+    LaunchWalk<Direction::kForward>(WalkMeans<T, K>, call, first, result);
+  } else {
+    LaunchWalk<Direction::kBackward>(WalkGradients<T, K>, call, first, call.buffers.Input<T>(1),
+                                     result);
+  }
+}
+
+}  // namespace
+
+bool CoversStochasticWalk(const Plan& plan) {
+  const auto& [depth, rows, columns] = plan.geometry.axes;
+  const bool training = plan.kind == OpKind::kStochasticPool && plan.offset_type == DType::kUInt8;
+  return (training || plan.kind == OpKind::kStochasticPoolInference ||
+          plan.kind == OpKind::kStochasticPoolInferenceGrad) &&
+         plan.value_type != DType::kFloat64 && depth.IsAbsent() && rows.stride == 1 &&
+         columns.stride == 1 && rows.size == columns.size &&
+         (rows.size == 3 || rows.size == 5 || rows.size == 7) && WalkFitsInt(plan.geometry);
+}
+
+void StochasticWalk(const Call& call) {
+  const int64_t size = call.plan.geometry.axes[1].size;
+  WithFloatType(call.plan.value_type, [&](auto tag) {
+    using T = typename decltype(tag)::Type;
+    if constexpr (sizeof(T) <= 4) {
+      (size == 3 ? LaunchOfSize<T, 3> : size == 5 ? LaunchOfSize<T, 5> : LaunchOfSize<T, 7>)(call);
+    }
+  });
+}
+
+}  // namespace tfops::cuda
