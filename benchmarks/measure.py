@@ -2,7 +2,7 @@
 
 import functools
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import tensorflow as tf
@@ -35,6 +35,11 @@ def _on_gpu() -> bool:
 def wait() -> None:
     """Returns once the device is idle, far sooner than `sync_devices` does."""
     tf.raw_ops.Neg(x=_scalar()).numpy()
+
+
+def milliseconds(works: Mapping[str, Work]) -> dict[str, float]:
+    """Returns the median time of each work, on the schedule of the device in use."""
+    return timing.median_milliseconds(works, wait, timing.SCHEDULES["gpu" if _on_gpu() else "cpu"])
 
 
 def tensors(case: Case) -> tuple[Any, Any]:
@@ -94,7 +99,7 @@ def measure(case: Case, contenders: Sequence[str], passes: Sequence[str] = PASSE
     least = _LEAST_GPU_COPY_BYTES if _on_gpu() else 0
     floats = tf.random.uniform([math.ceil(max(case.bytes_of(case.side), least) / 4)])
     copy = compiled(lambda x: tf.raw_ops.Neg(x=x), floats, floats, "forward", xla=False)
-    times = timing.median_milliseconds({"copy": copy, **works}, wait)
+    times = milliseconds({"copy": copy, **works})
     per_byte = times.pop("copy") / (8 * floats.shape[0])
     floors = {name: per_byte * case.floor_bytes(backward=name == "both") for name in passes}
     return Result(case, 1e-6 / per_byte, floors, times, absent)

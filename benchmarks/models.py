@@ -9,7 +9,7 @@ import keras
 import tensorflow as tf
 
 import keras_layers
-from benchmarks import measure, timing
+from benchmarks import measure
 
 _CLASSES = 1000
 _INCEPTION_STAGES = (
@@ -104,4 +104,4 @@ def time_step(build: Callable[..., Any], policy: str, batch: int, *, xla: bool) 
             f"{build.__name__} in {policy} has loss {loss} against stock Keras's {wanted_loss}, "
             f"and gradients that differ by {error:.0%}"
         )
-    return timing.median_milliseconds(steps, measure.wait)
+    return measure.milliseconds(steps)

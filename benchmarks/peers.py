@@ -153,7 +153,8 @@ def _serve(peer: str, device: str) -> None:
         works = (_onnx_works if peer == "ONNX Runtime" else _torch_works)(peer, case, device)
         absent = {key: problem for key in works if (problem := _problem(case, works[key]))}
         works = {key: work for key, work in works.items() if key not in absent}
-        times = timing.median_milliseconds(works, functools.partial(_wait, device))
+        wait = functools.partial(_wait, device)
+        times = timing.median_milliseconds(works, wait, timing.SCHEDULES[device])
         print(json.dumps([times, absent]), flush=True)
         if absent:
             return  # The fault may outlast its case.

@@ -10,7 +10,7 @@ from benchmarks import measure, operations, timing
 from benchmarks.cases import Case
 
 # These times are mostly the waking of threads, which varies more than the differences sought.
-_LATENCY_SAMPLES = 45
+_LATENCY_SCHEDULE = timing.Schedule(samples=45, seconds=0.012, most_repeats=50)
 
 
 def latency(case: Case) -> dict[str, Any]:
@@ -23,7 +23,7 @@ def latency(case: Case) -> dict[str, Any]:
         works["ours/eager"] = functools.partial(operations.ours(sized), x)
         # The last way to write an op works on every device.
         works["stock/eager"] = functools.partial(operations.stock(sized)[-1], x)
-        times = timing.median_milliseconds(works, measure.wait, _LATENCY_SAMPLES)
+        times = timing.median_milliseconds(works, measure.wait, _LATENCY_SCHEDULE)
         row.update({f"{label}{key}": 1000 * time for key, time in sorted(times.items())})
     return row
 
@@ -34,7 +34,7 @@ def growth(case: Case, device: str) -> dict[str, Any]:
     for name, batch in (("small", case.batch), ("large", 10 * case.batch)):
         sized = dataclasses.replace(case, batch=batch)
         works[name] = measure.checked_works(sized, ("ours",), ("both",))[0]["ours/both"]
-    times = timing.median_milliseconds(works, measure.wait)
+    times = measure.milliseconds(works)
     peaks = {name: _peak_bytes(work, device) for name, work in works.items()}
     return {
         "case": case.name,

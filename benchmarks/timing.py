@@ -1,20 +1,35 @@
 """Times several pieces of work in turn, so that a drifting machine slows them alike."""
 
+import dataclasses
 import statistics
 import time
 from collections.abc import Callable, Mapping
 
-SAMPLES = 15
-# A sample repeats short work up to this long, which hides the wait for the GPU at its end.
-_SAMPLE_SECONDS = 0.012
-_MOST_REPEATS = 50
 # Work that is this slow, and this many times slower than the fastest, is timed only once.
 _SLOW_SECONDS = 0.5
 _HOPELESS_RATIO = 200
 
 
+@dataclasses.dataclass(frozen=True)
+class Schedule:
+    """How many samples to take. Each repeats its work for `seconds`, or `most_repeats` times."""
+
+    samples: int
+    seconds: float
+    most_repeats: int
+
+    def repeats(self, seconds_of_call: float) -> int:
+        """Returns the number of calls in a sample."""
+        return max(min(round(self.seconds / seconds_of_call), self.most_repeats), 1)
+
+
+# A shared CPU drifts, so it gets many samples. A GPU is steady, but TensorFlow takes up to a
+# millisecond to start on it and to wait for it, which only a long sample hides.
+SCHEDULES = {"cpu": Schedule(15, 0.012, 50), "gpu": Schedule(5, 0.06, 500)}
+
+
 def median_milliseconds(
-    works: Mapping[str, Callable[[], object]], wait: Callable[[], object], samples: int = SAMPLES
+    works: Mapping[str, Callable[[], object]], wait: Callable[[], object], schedule: Schedule
 ) -> dict[str, float]:
     """Returns the median time of one call of each work. `wait` returns once the device is idle."""
 
@@ -33,12 +48,11 @@ def median_milliseconds(
     repeats = {}
     for name in (name for name in works if first[name] < hopeless):
         # The wait makes up much of a first, short sample, so there is a second.
-        fitting = _repeats(first[name])
-        repeats[name] = _repeats(sample(works[name], fitting))
-    rounds = [{name: sample(works[name], n) for name, n in repeats.items()} for _ in range(samples)]
+        fitting = schedule.repeats(first[name])
+        repeats[name] = schedule.repeats(sample(works[name], fitting))
+    rounds = [
+        {name: sample(works[name], n) for name, n in repeats.items()}
+        for _ in range(schedule.samples)
+    ]
     medians = {name: statistics.median(times[name] for times in rounds) for name in repeats}
     return {name: 1000 * seconds for name, seconds in {**first, **medians}.items()}
-
-
-def _repeats(seconds: float) -> int:
-    return max(min(round(_SAMPLE_SECONDS / seconds), _MOST_REPEATS), 1)

@@ -64,10 +64,22 @@ def test_hopeless_work_is_timed_once(monkeypatch):
 
     monkeypatch.setattr(timing.time, "perf_counter", lambda: clock[0])
     works = {"fast": lambda: work("fast", 0.001), "hopeless": lambda: work("hopeless", 2)}
-    times = timing.median_milliseconds(works, lambda: None)
+    times = timing.median_milliseconds(works, lambda: None, timing.SCHEDULES["cpu"])
     assert times == pytest.approx({"fast": 1, "hopeless": 2000})
     assert calls["hopeless"] == 2
-    assert calls["fast"] > timing.SAMPLES
+    assert calls["fast"] > timing.SCHEDULES["cpu"].samples
+
+
+def test_a_slow_wait_for_the_gpu_adds_little_to_short_work(monkeypatch):
+    clock = [0.0]
+
+    def spend(seconds):
+        clock[0] += seconds
+
+    monkeypatch.setattr(timing.time, "perf_counter", lambda: clock[0])
+    works = {"short": lambda: spend(0.00015)}
+    times = timing.median_milliseconds(works, lambda: spend(0.001), timing.SCHEDULES["gpu"])
+    assert times["short"] == pytest.approx(0.15, rel=0.02)
 
 
 def test_a_case_that_ends_a_peer_costs_that_case_alone(monkeypatch):
