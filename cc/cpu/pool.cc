@@ -39,7 +39,7 @@ class Bands {
     // Neighbouring bands share sources; several windows to a band keep that share small.
     const int64_t windows = 2 * CeilDiv(axis_.size, axis_.stride);
     const int64_t fewest = kDirection == Direction::kForward ? windows : windows * axis_.stride;
-    const bool one_row = cut_ == kAxes - 1;
+    const bool one_row = IsOneRow();
     // Swept in place, the bands of a row are visited out of order: longer ones stream better.
     const int64_t elements = one_row && geometry.inner > 1 ? 4 * kBandElements : kBandElements;
     // A band has under twice `wanted`, so a run of columns fits one table.
@@ -49,6 +49,7 @@ class Bands {
     count_ = CeilDiv(extent, slices_);
   }
 
+  bool IsOneRow() const { return cut_ == kAxes - 1; }
   int64_t Count() const { return count_; }
   int64_t SourcePlane() const { return SourceExtent<kDirection>(axis_) * source_slice_; }
   int64_t TargetPlane() const { return whole_.end[cut_] * target_slice_; }
@@ -93,8 +94,7 @@ void SweepInPlace(const Op& op, const Geometry& geometry, Workers& workers) {
   workers.Run(geometry.outer * bands.Count(), cycles, [&](int64_t begin, int64_t end) {
     Sweeper<Op> sweeper(geometry, geometry.inner);
     // In 1-D, a band is a run of columns, whose table then serves every image in turn.
-    const bool one_row = geometry.axes[0].IsAbsent() && geometry.axes[1].IsAbsent();
-    const int64_t step = one_row ? bands.Count() : 1;
+    const int64_t step = bands.IsOneRow() ? bands.Count() : 1;
     for (int64_t first = begin; first < Min(begin + step, end); ++first) {
       for (int64_t task = first; task < end; task += step) {
         const int64_t image = task / bands.Count();

@@ -1,14 +1,13 @@
 #include "tf/custom_call.h"
 
 #include <algorithm>
-#include <atomic>
 #include <cstring>
 #include <memory>
-#include <thread>
 
 #include "xla/ffi/api/ffi.h"
 
 #include "common/run.h"
+#include "tf/pool_workers.h"
 
 // Every TensorFlow wheel exports this; tensorflow-cpu lacks XLA_FFI_GetApi.
 namespace xla::ffi {
@@ -51,42 +50,6 @@ Attributes DecodeAttributes(ffi::Span<const int64_t> words) {
       });
   return attributes;
 }
-
-// The caller works too, and waits only for pieces that another thread has begun. It never waits on
-// the pool's queue, so it cannot deadlock a pool that it runs on.
-class PoolWorkers : public Workers {
- public:
-  explicit PoolWorkers(ffi::ThreadPool& pool) : pool_(pool) {}
-
-  void Run(int64_t tasks, int64_t cycles_per_task, const Range& range) override {
-    constexpr int64_t kCyclesWorthAThread = 100'000;
-    constexpr int64_t kPiecesPerThread = 8;
-    const int64_t threads = std::max<int64_t>(pool_.num_threads(), 1);
-    const int64_t piece =
-        std::max(CeilDiv(kCyclesWorthAThread, std::max<int64_t>(cycles_per_task, 1)),
-                 CeilDiv(tasks, threads * kPiecesPerThread));
-    struct Progress {
-      std::atomic<int64_t> claimed{0}, done{0};
-    };
-    const auto progress = std::make_shared<Progress>();
-    // A helper that starts late claims nothing, and so never touches `range`.
-    const auto work = [progress, piece, tasks, range = &range] {
-      for (int64_t begin; (begin = progress->claimed.fetch_add(piece)) < tasks;) {
-        const int64_t end = std::min(begin + piece, tasks);
-        (*range)(begin, end);
-        progress->done += end - begin;
-      }
-    };
-    for (int64_t i = 1; i < std::min(threads, CeilDiv(tasks, piece)); ++i) {
-      pool_.Schedule([work] { work(); });
-    }
-    work();
-    while (progress->done < tasks) std::this_thread::yield();
-  }
-
- private:
-  ffi::ThreadPool& pool_;
-};
 
 ffi::Error ToXla(const Status& status) {
   switch (status.code) {
@@ -141,7 +104,7 @@ ffi::Error OnHost(ffi::ThreadPool pool, std::string_view name, ffi::Span<const i
                   ffi::RemainingArgs operands, ffi::RemainingRets results) {
   Plan plan;
   Buffers buffers;
-  PoolWorkers workers(pool);
+  PoolWorkers workers(pool, pool.num_threads());
   const Status status = Prepare(name, words, operands, results, Device::kCpu, &plan, &buffers);
   return ToXla(status.ok() ? RunOnCpu(plan, buffers, workers) : status);
 }

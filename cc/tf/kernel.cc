@@ -4,22 +4,10 @@
 #include "xla/stream_executor/stream.h"
 
 #include "tf/attributes.h"
+#include "tf/pool_workers.h"
 
 namespace tfops::binding {
 namespace {
-
-class IntraOpWorkers : public Workers {
- public:
-  explicit IntraOpWorkers(tf::OpKernelContext* context)
-      : threads_(*context->device()->tensorflow_cpu_worker_threads()) {}
-
-  void Run(int64_t tasks, int64_t cycles_per_task, const Range& range) override {
-    tf::Shard(threads_.num_threads, threads_.workers, tasks, cycles_per_task, range);
-  }
-
- private:
-  const tf::DeviceBase::CpuWorkerThreads& threads_;
-};
 
 class Kernel : public tf::OpKernel {
  public:
@@ -64,7 +52,9 @@ class Kernel : public tf::OpKernel {
       void* stream = context->op_device_context()->stream()->platform_specific_handle().stream;
       return ToTensorFlow(RunOnCuda(plan, buffers, stream));
     }
-    IntraOpWorkers workers(context);
+    const auto& pool = *context->device()->tensorflow_cpu_worker_threads();
+    PoolWorkers workers(*pool.workers,
+                        std::min(pool.num_threads, tf::GetPerThreadMaxParallelism()));
     return ToTensorFlow(RunOnCpu(plan, buffers, workers));
   }
 
