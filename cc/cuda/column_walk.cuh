@@ -140,6 +140,15 @@ inline bool WalkFitsInt(const Geometry& geometry) {
          geometry.outer * geometry.inner * CeilDiv(columns.input, kMargin) < kIntRange / 2;
 }
 
+// The size of the call's window if a walk can take it, or else 0.
+inline int WalkedWindow(const Plan& plan) {
+  const auto& [depth, rows, columns] = plan.geometry.axes;
+  const bool walks = plan.value_type != DType::kFloat64 && depth.IsAbsent() && rows.stride == 1 &&
+                     columns.stride == 1 && rows.size == columns.size && rows.size <= 7 &&
+                     WalkFitsInt(plan.geometry);
+  return walks ? rows.size : 0;
+}
+
 template <Direction kDirection>
 WalkGrid PlanWalk(const Geometry& geometry, int element) {
   constexpr int kFewestChannels = 8;  // A sector of floats.

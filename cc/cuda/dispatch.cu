@@ -51,7 +51,7 @@ void Run(const Plan& plan, const Buffers& buffers, void* stream) {
   if (plan.kind == OpKind::kPoolIndices) return PoolIndices(call);
   if (CoversLrnAcrossChannels(plan)) return LrnAcrossChannels(call);
   if (CoversLrnWithinChannel(plan)) return LrnWithinChannel(call);
-  for (auto special : {TryTiledPool, TryTiledPoolGrad, TryTiledStochasticPool,
+  for (auto special : {TryTiledPool, TryWalkedPoolGrad, TryTiledPoolGrad, TryTiledStochasticPool,
                        TryGlobalStochasticPool, TryLongPool, TryGlobalPoolGrad}) {
     if (special(call)) return;
   }

@@ -29,6 +29,7 @@ void LrnWithinChannel(const Call& call);
 bool CoversStochasticWalk(const Plan& plan);
 void StochasticWalk(const Call& call);
 bool TryTiledPool(const Call& call);
+bool TryWalkedPoolGrad(const Call& call);
 bool TryTiledPoolGrad(const Call& call);
 bool TryTiledStochasticPool(const Call& call);
 bool TryGlobalStochasticPool(const Call& call);

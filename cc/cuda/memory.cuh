@@ -64,19 +64,14 @@ TFOPS_KERNEL_CODE Pack<T, N> LoadPackIf(bool condition, const T* source, T fill)
 // read-only load, so the value arrives while other work goes on.
 template <class T>
 TFOPS_KERNEL_CODE T LoadEarlyIf(int condition, const T* source) {
-  Word<sizeof(T)> word = 0;
-  if constexpr (sizeof(T) == 4) {
-    asm volatile("{.reg .pred p; setp.ne.b32 p, %1, 0; @p ld.global.b32 %0, [%2];}"
-                 : "+r"(word)
-                 : "r"(condition), "l"(source)
-                 : "memory");
-  } else {
-    asm volatile("{.reg .pred p; setp.ne.b32 p, %1, 0; @p ld.global.b16 %0, [%2];}"
-                 : "+h"(word)
-                 : "r"(condition), "l"(source)
-                 : "memory");
-  }
-  return BitCast<T>(word);
+  unsigned word = 0;
+  asm volatile("{.reg .pred p; setp.ne.b32 p, %1, 0; @p ld.global.u%3 %0, [%2];}"
+               : "+r"(word)
+               : "r"(condition), "l"(source), "n"(8 * sizeof(T))
+               : "memory");
+  // Masking the value would wait for it.
+  if constexpr (sizeof(T) < 4) __builtin_assume(word >> 8 * sizeof(T) == 0);
+  return BitCast<T>(static_cast<Word<sizeof(T)>>(word));
 }
 
 // Hides how a pointer was made, so that each address from it is one instruction with a 32-bit

@@ -192,17 +192,15 @@ void LaunchOfSize(const Call& call) {
 }  // namespace
 
 bool CoversStochasticWalk(const Plan& plan) {
-  const auto& [depth, rows, columns] = plan.geometry.axes;
+  const int size = WalkedWindow(plan);
   const bool training = plan.kind == OpKind::kStochasticPool && plan.offset_type == DType::kUInt8;
   return (training || plan.kind == OpKind::kStochasticPoolInference ||
           plan.kind == OpKind::kStochasticPoolInferenceGrad) &&
-         plan.value_type != DType::kFloat64 && depth.IsAbsent() && rows.stride == 1 &&
-         columns.stride == 1 && rows.size == columns.size &&
-         (rows.size == 3 || rows.size == 5 || rows.size == 7) && WalkFitsInt(plan.geometry);
+         (size == 3 || size == 5 || size == 7);
 }
 
 void StochasticWalk(const Call& call) {
-  const int64_t size = call.plan.geometry.axes[1].size;
+  const int size = WalkedWindow(call.plan);
   WithFloatType(call.plan.value_type, [&](auto tag) {
     using T = typename decltype(tag)::Type;
     if constexpr (sizeof(T) <= 4) {

@@ -13,7 +13,7 @@ from tests.support.cases import batch_runner, check_all, each_mode, in_mode, mak
 from tests.support.kernels import least_launches, running_natively
 from tests.support.process import run_python, seeing_only
 from tests.support.samples import SPLIT_SHAPES, Sample
-from tests.support.table import NATIVE_OPS, each_op
+from tests.support.table import NATIVE_OPS, OP, each_op
 
 
 def digest(results):
@@ -36,6 +36,14 @@ def test_a_hundred_runs_agree(op, data_format, device, mode):
     run = batch_runner(cases, mode)
     with running_natively(device, least_launches(op, mode, 200)):
         assert len({digest(run()) for _ in range(100)}) == 1
+
+
+@each_op([OP["max_pool"], OP["stochastic_training"]])
+def test_many_windows_add_to_one_pick_in_the_same_order(op, data_format, device):
+    sample = Sample(SPLIT_SHAPES[1], {"pool_size": 7, "strides": 1, "padding": 3})
+    run = batch_runner(make_cases(op, [sample], "float32", data_format), "eager")
+    with running_natively(device, 40):
+        assert len({digest(run()) for _ in range(20)}) == 1
 
 
 def print_digest(device, threads):

@@ -190,7 +190,9 @@ def window_attrs(size, stride, padding):
     return {"pool_size": [size] * 2, "strides": [stride] * 2, "paddings": [padding] * 4}
 
 
-@pytest.mark.parametrize("geometry", [(2, 2, 0), (3, 2, 0), (3, 2, 1), (3, 1, 1), (4, 3, 2)])
+@pytest.mark.parametrize(
+    "geometry", [(2, 2, 0), (3, 2, 0), (3, 2, 1), (3, 1, 1), (4, 3, 2), (5, 1, 2), (7, 1, 3)]
+)
 @pytest.mark.parametrize("dtype", [np.uint8, np.int64])
 @pytest.mark.parametrize("shape", [(2, 16, 8, 16), (1, 3, 7, 9)])
 def test_a_bad_offset_matches_no_cell(geometry, dtype, shape, data_format, device):
