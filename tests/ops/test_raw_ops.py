@@ -246,7 +246,7 @@ def picks_on_each_kernel(x, window, draws, data_format, device):
     size, stride, padding = window
     draws = np.broadcast_to(np.float32(draws), oracle.Windows(IMAGES, *window).output_shape)
     call = RawCall.valid("tfops_stochastic_pool", data_format)
-    call.attrs.update(pool_size=list(size), strides=[stride] * 2, paddings=[padding] * 4)
+    call = call.with_attrs(pool_size=list(size), strides=[stride] * 2, paddings=[padding] * 4)
     call = call.with_inputs(x=to_layout(x, data_format), draws=to_layout(draws, data_format))
     for kernels in kernels_of(device):
         with running_on(kernels):
