@@ -9,10 +9,10 @@ model = caffe.load("deploy.prototxt", "weights.caffemodel")
 
 from keras_layers.caffe import layers
 from keras_layers.caffe._api import inspect, load, read_mean
-from keras_layers.caffe._context import LayerContext
-from keras_layers.caffe._names import get_layer
+from keras_layers.caffe._build.report import LayerReport, Report
+from keras_layers.caffe._net.names import get_layer
 from keras_layers.caffe._problems import CaffeError, CaffeWarning, Problem
-from keras_layers.caffe._report import LayerReport, Report
+from keras_layers.caffe._types.context import LayerContext
 
 __all__ = [
     "CaffeError",

@@ -7,8 +7,8 @@ from typing import Any
 import keras
 import numpy as np
 
-from keras_layers.caffe import _weights
-from keras_layers.caffe._files import PathLike, path_argument
+from keras_layers.caffe._build.plan import Plan
+from keras_layers.caffe._build.report import Report, describe
 from keras_layers.caffe._options import (
     DATA_FORMATS,
     Converter,
@@ -17,9 +17,9 @@ from keras_layers.caffe._options import (
     check_choice,
     checked_options,
 )
-from keras_layers.caffe._plan import Plan
 from keras_layers.caffe._problems import CaffeWarning, file_error
-from keras_layers.caffe._report import Report, describe
+from keras_layers.caffe._read.files import PathLike, path_argument
+from keras_layers.caffe._read.weights import read_blob
 
 
 def load(
@@ -110,7 +110,7 @@ def read_mean(path: PathLike, *, data_format: str = "channels_last") -> np.ndarr
     """
     check_choice("data_format", data_format, DATA_FORMATS)
     path = path_argument("path", path)
-    blob = _weights.read_blob(path)
+    blob = read_blob(path)
     if blob.ndim not in (2, 3, 4) or blob.size == 0 or (blob.ndim == 4 and len(blob) != 1):
         raise file_error(path, f"the file holds a blob of shape {blob.shape}, not one image")
     image = blob.reshape(-1, *blob.shape[-2:])

@@ -9,11 +9,14 @@ from typing import Any
 import keras
 import numpy as np
 
-from keras_layers.caffe import _graph, _limits, _prototxt
+from keras_layers.caffe import _limits
 from keras_layers.caffe._api import make_plan
-from keras_layers.caffe._context import caffe_order, stored_order
+from keras_layers.caffe._net.graph import Graph, trace, with_suggestion
 from keras_layers.caffe._options import checked_options
 from keras_layers.caffe._problems import Problem, file_error, quote
+from keras_layers.caffe._read.prototxt import read_net
+from keras_layers.caffe._types import types_in
+from keras_layers.caffe._types.context import caffe_order, stored_order
 
 Arrays = dict[str, np.ndarray]
 
@@ -38,7 +41,8 @@ def compare(
         A comparison for each other blob in the reference, in the net's order; and warnings.
     """
     checked = checked_options(**options)
-    whole_net = _graph.trace(_prototxt.read_net(prototxt), checked)
+    net = read_net(prototxt)
+    whole_net = trace(net, types_in(net, checked), checked)
     inputs, expected, skipped = _sort_arrays(reference, whole_net)
     options["outputs"] = list(expected)
     inputs = {k: x.transpose(stored_order(x.ndim, checked.data_format)) for k, x in inputs.items()}
@@ -84,7 +88,7 @@ def _read_arrays(path: str) -> Arrays:
             raise file_error(path, f"this is not a whole .npz file of numbers: {error}") from None
 
 
-def _sort_arrays(path: str, graph: _graph.Graph) -> tuple[Arrays, Arrays, list[str]]:
+def _sort_arrays(path: str, graph: Graph) -> tuple[Arrays, Arrays, list[str]]:
     """The inputs, the blobs to compare, and the names of arrays that are neither."""
     fed = {top for node in graph.selected if node.is_input for top in node.layer.tops}
     made = {top for node in graph.selected if not node.is_input for top in node.layer.tops}
@@ -99,7 +103,7 @@ def _sort_arrays(path: str, graph: _graph.Graph) -> tuple[Arrays, Arrays, list[s
         elif "_split_" in key:  # a top of one of the Split layers that Caffe adds
             continue
         elif role in ("input", "output") and name not in losses | fed:
-            wrong = _graph.with_suggestion(name, fed if role == "input" else made)
+            wrong = with_suggestion(name, fed if role == "input" else made)
             raise file_error(path, f"the net has no such {role}: {wrong}")
         else:
             skipped.append(key)

@@ -16,9 +16,9 @@ import keras
 
 import keras_layers
 from keras_layers.caffe._api import inspect, make_plan
+from keras_layers.caffe._build.report import Report
 from keras_layers.caffe._options import DATA_FORMATS, PHASES
 from keras_layers.caffe._problems import CaffeError, Problem, printable, quote
-from keras_layers.caffe._report import Report
 from keras_layers.caffe._verify import compare
 from keras_layers.caffe.layers._base import Shape
 

@@ -6,7 +6,7 @@ import pytest
 import tensorflow as tf
 
 from keras_layers import caffe
-from keras_layers.caffe._converters import CONVERTERS
+from keras_layers.caffe._types import TYPES
 from tests.caffe.cases import CASES, all_in_one
 from tests.caffe.running import assert_close, from_layout, run, to_layout
 
@@ -14,7 +14,7 @@ pytestmark = pytest.mark.filterwarnings("ignore::keras_layers.caffe.CaffeWarning
 
 
 def test_every_type_has_a_case():
-    assert {case.kind for case in CASES.values()} == set(CONVERTERS)
+    assert {case.kind for case in CASES.values()} == {n for n in TYPES if TYPES[n].convert}
 
 
 @pytest.mark.parametrize("name", CASES)

@@ -1,7 +1,7 @@
 """Splits a prototxt into fields that know their lines.
 
 Protobuf's own text parser stops at the first unknown field and keeps no positions, so it is given
-only the values (see `_prototxt`).
+only the values (see `prototxt`).
 """
 
 import codecs
@@ -11,8 +11,9 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import NoReturn
 
-from keras_layers.caffe import _files, _limits
+from keras_layers.caffe import _limits
 from keras_layers.caffe._problems import file_error, quote
+from keras_layers.caffe._read import files
 
 _TOKEN = re.compile(
     rb"""(?P<blank>(?:\s|\xc2\xa0|\x1a)+|\#[^\n]*)
@@ -39,15 +40,15 @@ class Field:
 
 def read_fields(path: str) -> list[Field]:
     """The top-level fields of a text file."""
-    if _files.identify(path) != "text":
+    if files.identify(path) != "text":
         raise file_error(
             path,
             "this is a binary file, such as weights, not a prototxt; are the net and the weights "
             "swapped? The prototxt comes first",
         )
-    _files.check_size(path, _limits.PROTOTXT_BYTES, "a prototxt")
+    files.check_size(path, _limits.PROTOTXT_BYTES, "a prototxt")
     source = Path(path).read_bytes()
-    for mark, encoding in _files.WIDE_MARKS.items():
+    for mark, encoding in files.WIDE_MARKS.items():
         if source.startswith(mark):
             source = source.decode(encoding, "replace").encode()
             break
@@ -88,7 +89,7 @@ class _Parser:
         return found
 
     def _fail(self, expected: str) -> NoReturn:
-        found = quote(_files.decode_name(self._text))
+        found = quote(files.decode_name(self._text))
         if self._text == _END:
             message = f"the file ends where {expected} should follow; is it truncated?"
         elif self._kind == "stray" and self._text.startswith((b'"', b"'")):
@@ -138,4 +139,4 @@ class _Parser:
         pieces = []
         while self._kind == "string":
             pieces.append(_unescape(self._take()))
-        return Field(name, line, _files.decode_name(b"".join(pieces)), quoted=True)
+        return Field(name, line, files.decode_name(b"".join(pieces)), quoted=True)

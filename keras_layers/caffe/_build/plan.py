@@ -1,5 +1,6 @@
 """From the files to a checked plan, and from the plan to a model."""
 
+from keras_layers.caffe._types import types_in
 import functools
 import itertools
 import re
@@ -10,13 +11,18 @@ from typing import Any
 
 import keras
 
-from keras_layers.caffe import _checks, _graph, _inputs, _limits, _prototxt, _weights
-from keras_layers.caffe._builder import Builder, Pass
-from keras_layers.caffe._context import check_shape
-from keras_layers.caffe._graph import Value
-from keras_layers.caffe._names import accept_caffe_names, plain_name
+from keras_layers.caffe._net import signs
+from keras_layers.caffe._net.graph import trace, with_suggestion
+from keras_layers.caffe._net.inputs import declared_shape, missing_shape, preprocessing, requested_shape
+from keras_layers.caffe import _limits
+from keras_layers.caffe._read.prototxt import read_net
+from keras_layers.caffe._read.weights import read_weights
+from keras_layers.caffe._build.builder import Builder, Pass
+from keras_layers.caffe._types.context import check_shape
+from keras_layers.caffe._net.graph import Value
+from keras_layers.caffe._net.names import accept_caffe_names, plain_name
 from keras_layers.caffe._options import Options
-from keras_layers.caffe._parameters import Parameters
+from keras_layers.caffe._net.parameters import Parameters
 from keras_layers.caffe._problems import CaffeError, Problem, file_error, in_file_order, quote
 from keras_layers.caffe.layers._base import Shape
 
@@ -36,9 +42,9 @@ class Plan:
     """
 
     def __init__(self, net_path: str, weights_path: str | None, options: Options) -> None:
-        self.net = _prototxt.read_net(net_path)
-        file = None if weights_path is None else _weights.read_weights(weights_path)
-        self.graph = _graph.trace(self.net, options)
+        self.net = read_net(net_path)
+        file = None if weights_path is None else read_weights(weights_path)
+        self.graph = trace(self.net, types_in(self.net, options), options)
         names = {layer.name for layer in self.net.layers}
         self.parameters = Parameters(self.graph, file, options.reinit, names)
         self._options = options
@@ -49,7 +55,7 @@ class Plan:
             self._accept_caffe_order()
         problems = self.graph.problems + self.parameters.problems + self.trial.problems
         self.problems = in_file_order(problems)
-        self.warnings = self.trial.warnings + list(_checks.stochastic_warnings(self.graph.used))
+        self.warnings = self.trial.warnings + list(signs.stochastic_warnings(self.graph.used))
 
     def _try(self, options: Options) -> tuple[Pass, Shapes]:
         problems: list[Problem] = []
@@ -62,7 +68,7 @@ class Plan:
             if name is None and len(inputs) > 1:
                 problems.append(Problem(f"`input_shape` must be a dict: the inputs are {inputs}"))
             elif name is not None and name not in all_inputs:
-                wrong = _graph.with_suggestion(str(name), inputs)
+                wrong = with_suggestion(str(name), inputs)
                 problems.append(Problem(f"`input_shape` names no input of the net: {wrong}"))
         shapes = {}
         for value in self.graph.inputs:
@@ -85,11 +91,11 @@ class Plan:
 
     def _input_shape(self, value: Value, options: Options, warnings: list[Problem]) -> Shape:
         layer, channels_last = value.producer.layer, options.data_format == "channels_last"
-        declared = _inputs.declared_shape(layer, layer.tops.index(value.blob))
+        declared = declared_shape(layer, layer.tops.index(value.blob))
         if (given := self._given_shape(value, options)) is not None:
-            return _inputs.requested_shape(given, declared, channels_last)
+            return requested_shape(given, declared, channels_last)
         if not declared or None in declared[2:]:
-            raise _inputs.missing_shape(value.blob, channels_last)
+            raise missing_shape(value.blob, channels_last)
         if len(declared) == 4 and declared[1] is None:
             channels = self._channels_in_weights(value)
             if channels is None:
@@ -122,7 +128,7 @@ class Plan:
     def _keeps_declared_channels(shapes: Shapes) -> bool:
         for value, shape in shapes.items():
             layer = value.producer.layer
-            declared = _inputs.declared_shape(layer, layer.tops.index(value.blob)) or ()
+            declared = declared_shape(layer, layer.tops.index(value.blob)) or ()
             if len(declared) == len(shape) == 4 and declared[1] not in (None, shape[1]):
                 return False
         return True
@@ -133,7 +139,7 @@ class Plan:
         return {
             blob: steps
             for blob, layer in layers.items()
-            if blob == layer.tops[0] and (steps := _inputs.preprocessing(layer))
+            if blob == layer.tops[0] and (steps := preprocessing(layer))
         }
 
     def build(self, free_size: bool = True) -> tuple[keras.Model, list[Problem]]:

@@ -5,16 +5,16 @@ from typing import Any
 import keras
 
 import keras_layers
-from keras_layers.caffe._context import LayerContext, Tensor
-from keras_layers.caffe._converters import _settings
-from keras_layers.caffe._schema import enum_name
+from keras_layers.caffe._net.layer_type import LayerType, always
+from keras_layers.caffe._read.schema import enum_name
+from keras_layers.caffe._types import _settings
+from keras_layers.caffe._types.context import LayerContext, Tensor
 
 
 def pooling(layer: LayerContext, x: Tensor) -> Tensor | list[Tensor]:
     settings = layer.message.pooling_param
     method = enum_name(settings, "pool")
     _settings.require_rank(layer, x, 4, 4)
-    _settings.refuse_in_place(layer)
     with_mask = method == "MAX" and len(layer.message.top) == 2
     if settings.global_pooling:
         _check_global(settings)
@@ -83,3 +83,6 @@ def _window(layer: LayerContext, x: Tensor) -> dict[str, Any]:
         "ceil_mode": ceil_mode,
         "data_format": layer.data_format,
     }
+
+
+TYPES = {"Pooling": LayerType(pooling, keeps_signs=always)}

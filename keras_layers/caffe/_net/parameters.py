@@ -8,12 +8,12 @@ from typing import Any
 
 import numpy as np
 
-from keras_layers.caffe import _fillers
-from keras_layers.caffe._graph import Graph, with_suggestion
-from keras_layers.caffe._net import Layer
+from keras_layers.caffe._net import fillers
+from keras_layers.caffe._net.graph import Graph, with_suggestion
 from keras_layers.caffe._problems import Problem, quote
-from keras_layers.caffe._schema import enum_name
-from keras_layers.caffe._weights import StoredLayer, stored_layer
+from keras_layers.caffe._read.blocks import Layer
+from keras_layers.caffe._read.schema import enum_name
+from keras_layers.caffe._read.weights import StoredLayer, stored_layer
 from keras_layers.caffe.layers._base import Shape
 
 _NO_WEIGHTS = (
@@ -45,7 +45,7 @@ class Parameter:
         if self.stored is None:
             if not self.fresh:
                 return "is missing from the weights file"
-            return None if filler is None else _fillers.fault(filler, shape)
+            return None if filler is None else fillers.fault(filler, shape)
         found = self.stored.shape
         if self.permissive and (
             None in shape or self.stored.size == math.prod(filter(None, shape))
@@ -63,7 +63,7 @@ class Parameter:
         """Its value in Caffe's layout, or `None` to leave the choice to the Keras layer."""
         if self.stored is not None:
             return self.stored.reshape(shape)
-        return None if filler is None else _fillers.fill(filler, shape)
+        return None if filler is None else fillers.fill(filler, shape)
 
 
 def _with_rank(shape: Shape, rank: int) -> Shape:

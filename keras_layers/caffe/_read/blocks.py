@@ -4,7 +4,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from keras_layers.caffe._problems import Problem, quote
-from keras_layers.caffe._syntax import Field
+from keras_layers.caffe._read.syntax import Field
 
 
 @dataclass(eq=False)

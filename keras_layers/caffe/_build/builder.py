@@ -8,8 +8,9 @@ from typing import Any
 
 import keras
 
-from keras_layers.caffe import _checks, _limits
-from keras_layers.caffe._context import (
+from keras_layers.caffe._net import signs
+from keras_layers.caffe import _limits
+from keras_layers.caffe._types.context import (
     LayerContext,
     Tensor,
     Workspace,
@@ -17,13 +18,14 @@ from keras_layers.caffe._context import (
     check_shape,
     stored_order,
 )
-from keras_layers.caffe._converters import CONVERTERS
-from keras_layers.caffe._graph import Graph, Node, Value
-from keras_layers.caffe._names import Names
+from keras_layers.caffe._net.graph import Graph, Node, Value
+from keras_layers.caffe._net.names import Names
 from keras_layers.caffe._options import Converter, Options
-from keras_layers.caffe._parameters import Parameter, Parameters
+from keras_layers.caffe._net.parameters import Parameter, Parameters
 from keras_layers.caffe._problems import Problem, quote
 from keras_layers.caffe.layers._base import Shape
+
+_WRONG_IN_PLACE = "Caffe computes this layer wrongly in place; give it a top of its own"
 
 
 @dataclass
@@ -84,7 +86,7 @@ class Builder:
     def _convert(self, node: Node, context: LayerContext, made: Pass) -> None:
         layer = node.layer
         is_custom = layer.type in self._options.custom_layers
-        converter = self._options.custom_layers.get(layer.type, CONVERTERS.get(layer.type))
+        converter = node.type.convert
         # The unknown fields of an unsupported layer are no news, unless they hide its type.
         is_news = not is_custom and (converter is not None or not layer.type)
         made.problems += layer.syntax_problems(with_unknown_fields=is_news)
@@ -96,6 +98,9 @@ class Builder:
         if all(bottom in made.tensors for bottom in node.bottoms):
             try:
                 bottoms = [made.tensors[bottom] for bottom in node.bottoms if bottom]
+                is_in_place = not set(layer.tops).isdisjoint(layer.bottoms)
+                if is_in_place and not node.type.in_place(layer, list(map(context.shape, bottoms))):
+                    raise ValueError(_WRONG_IN_PLACE)
                 made.tensors.update(zip(node.tops, _call(converter, context, bottoms), strict=True))
             except ValueError as error:
                 faults.append(_first_paragraph(error))
@@ -109,7 +114,7 @@ class Builder:
             made.weight_shapes[node] = [shape for shape, _ in wanted]
             made.sizes.update((w.parameter, math.prod(w.shape)) for w in context.requested_weights)
         elif not wanted and not is_custom:
-            wanted = [(pattern, None) for pattern in _checks.weight_patterns(layer)]
+            wanted = [(pattern, None) for pattern in node.type.weights(layer)]
         faults += self._parameters.check(layer, wanted, complete=converted)
         made.problems += map(layer.problem, faults)
 

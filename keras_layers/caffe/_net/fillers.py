@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from keras_layers.caffe._problems import quote
-from keras_layers.caffe._schema import enum_name
+from keras_layers.caffe._read.schema import enum_name
 
 Dims = tuple[int, ...]
 Random = np.random.Generator

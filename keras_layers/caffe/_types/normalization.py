@@ -7,9 +7,11 @@ import numpy as np
 
 import keras_layers
 from keras_layers.caffe import layers
-from keras_layers.caffe._context import LayerContext, Tensor, Weight, stored_order
-from keras_layers.caffe._converters import _settings
-from keras_layers.caffe._schema import enum_name
+from keras_layers.caffe._net.layer_type import ANY_SHAPE, LayerType, always
+from keras_layers.caffe._read.blocks import Layer
+from keras_layers.caffe._read.schema import enum_name
+from keras_layers.caffe._types import _settings
+from keras_layers.caffe._types.context import LayerContext, Tensor, Weight, stored_order
 from keras_layers.caffe.layers._base import Shape
 
 
@@ -19,8 +21,6 @@ def lrn(layer: LayerContext, x: Tensor) -> Tensor:
     if settings.local_size % 2 == 0:
         raise ValueError(f"Caffe takes only an odd local_size, not {settings.local_size}")
     region = enum_name(settings, "norm_region").lower()
-    if region == "across_channels":
-        _settings.refuse_in_place(layer)
     normalization = keras_layers.LRN(
         size=settings.local_size,
         alpha=settings.alpha,
@@ -131,3 +131,24 @@ def bias(layer: LayerContext, x: Tensor, operand: Tensor | None = None) -> Tenso
         )
     addition = layers.Scale(_operand_axes(layer, axes), use_scale=False, use_bias=True)
     return layer.apply(addition, [x, operand])
+
+
+def _bias_weights(layer: Layer) -> list[Shape]:
+    return [ANY_SHAPE] * (len(layer.bottoms) == 1)
+
+
+def _scale_weights(layer: Layer) -> list[Shape]:
+    return _bias_weights(layer) + [ANY_SHAPE] * layer.message.scale_param.bias_term
+
+
+def _is_within_channel(layer: Layer, _: list[Shape]) -> bool:
+    return enum_name(layer.message.lrn_param, "norm_region") == "WITHIN_CHANNEL"
+
+
+TYPES = {
+    "BatchNorm": LayerType(batch_norm, lambda _: [ANY_SHAPE] * 3, in_place=always),
+    "Bias": LayerType(bias, _bias_weights, in_place=always),
+    "LRN": LayerType(lrn, in_place=_is_within_channel, keeps_signs=always),
+    "Normalize": LayerType(normalize, lambda _: [ANY_SHAPE], in_place=always),
+    "Scale": LayerType(scale, _scale_weights, in_place=always),
+}

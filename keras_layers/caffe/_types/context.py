@@ -10,11 +10,11 @@ import keras
 import numpy as np
 
 from keras_layers.caffe import _limits, layers
-from keras_layers.caffe._names import Names
-from keras_layers.caffe._net import Layer
-from keras_layers.caffe._parameters import Parameter, Parameters
+from keras_layers.caffe._net.names import Names
+from keras_layers.caffe._net.parameters import Parameter, Parameters
 from keras_layers.caffe._problems import Problem
-from keras_layers.caffe._syntax import Field
+from keras_layers.caffe._read.blocks import Layer
+from keras_layers.caffe._read.syntax import Field
 from keras_layers.caffe.layers._base import Shape
 
 Tensor = Any  # a KerasTensor

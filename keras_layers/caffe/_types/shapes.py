@@ -1,10 +1,14 @@
 """Layers that join, cut and rearrange blobs."""
 
+from functools import partial
+
 import keras
 
 from keras_layers.caffe import layers
-from keras_layers.caffe._context import LayerContext, Tensor, stored_order
-from keras_layers.caffe._converters import _settings
+from keras_layers.caffe._net.layer_type import LayerType, always
+from keras_layers.caffe._read.blocks import Layer
+from keras_layers.caffe._types import _settings
+from keras_layers.caffe._types.context import LayerContext, Tensor, stored_order
 
 
 def concat(layer: LayerContext, first: Tensor, *others: Tensor) -> Tensor:
@@ -80,3 +84,19 @@ def crop(layer: LayerContext, x: Tensor, like: Tensor) -> Tensor:
     offsets = [None] * start + given * ((rank - start) // len(given))
     stored = [offsets[axis] for axis in stored_order(rank, layer.data_format)]
     return layer.apply(layers.Crop(stored), [x, like])
+
+
+def _is_one_to_one(layer: Layer, *_: object) -> bool:
+    return len(layer.bottoms) == len(layer.tops) == 1
+
+
+_moving = partial(LayerType, in_place=always, keeps_signs=always, rearranges=True)
+TYPES = {
+    "Concat": _moving(concat, is_view=_is_one_to_one),
+    "Crop": _moving(crop),
+    "Flatten": _moving(flatten, is_view=always),
+    "Permute": _moving(permute),
+    "Reshape": _moving(reshape, is_view=always),
+    "Slice": _moving(slice_, is_view=_is_one_to_one),
+    "Split": _moving(split, is_view=always),
+}

@@ -5,10 +5,11 @@ from typing import Any
 
 from google.protobuf import text_format
 
-from keras_layers.caffe import _limits, _schema, _syntax, _upgrade
-from keras_layers.caffe._net import Block, Layer, Net
+from keras_layers.caffe import _limits
 from keras_layers.caffe._problems import file_error, quote
-from keras_layers.caffe._syntax import Field
+from keras_layers.caffe._read import schema, syntax, upgrade
+from keras_layers.caffe._read.blocks import Block, Layer, Net
+from keras_layers.caffe._read.syntax import Field
 
 _LAYER_MESSAGES = {"layer": "Layer", "layers": "V1Layer"}
 _SOLVER_FIELDS = {"net", "train_net", "net_param", "base_lr", "lr_policy", "max_iter"}
@@ -16,7 +17,7 @@ _SOLVER_FIELDS = {"net", "train_net", "net_param", "base_lr", "lr_policy", "max_
 
 def read_net(path: str) -> Net:
     """Raises for a file that is no net at all; lesser faults are kept with their layers."""
-    fields = _syntax.read_fields(path)
+    fields = syntax.read_fields(path)
     layer_fields = [field for field in fields if field.name in _LAYER_MESSAGES]
     if not layer_fields:
         if any(field.name in _SOLVER_FIELDS for field in fields):
@@ -33,19 +34,19 @@ def read_net(path: str) -> Net:
             raise file_error(path, message, field.line)
         if isinstance(field.value, str):
             raise file_error(path, f"`{field.name}` must be a block in braces", field.line)
-        layer = Layer(_schema.new_message(_LAYER_MESSAGES[field.name]), field.line)
+        layer = Layer(schema.new_message(_LAYER_MESSAGES[field.name]), field.line)
         _fill(layer, layer.message, field.value)
         if max(len(layer.message.bottom), len(layer.message.top)) > _limits.BLOBS_PER_LAYER:
             message = f"a layer has more blobs than the limit of {_limits.BLOBS_PER_LAYER:,}"
             raise file_error(path, message, field.line)
         layers.append(layer)
     if layer_fields[0].name == "layers":
-        layers = _upgrade.upgrade_layers(layers)
+        layers = upgrade.upgrade_layers(layers)
 
-    header = Block(_schema.new_message("Header"), line=1)
+    header = Block(schema.new_message("Header"), line=1)
     _fill(header, header.message, [f for f in fields if f.name not in _LAYER_MESSAGES])
     input_lines = [field.line for field in fields if field.name == "input"]
-    return Net(path, header, _upgrade.input_layers(header, input_lines) + layers)
+    return Net(path, header, upgrade.input_layers(header, input_lines) + layers)
 
 
 def _fill(block: Block, message: Any, fields: list[Field], prefix: str = "") -> None:
@@ -55,7 +56,7 @@ def _fill(block: Block, message: Any, fields: list[Field], prefix: str = "") -> 
         if descriptor is None:
             block.unknown_fields.append((path, field))
             continue
-        repeated = _schema.is_repeated(message, field.name)
+        repeated = schema.is_repeated(message, field.name)
         if not repeated and message.HasField(field.name):
             block.faults.append((f"{path} is given more than once", field.line))
         elif descriptor.message_type is not None and isinstance(field.value, list):

@@ -2,9 +2,8 @@
 
 from typing import Any
 
-from keras_layers.caffe._net import Layer
-from keras_layers.caffe._options import Options
 from keras_layers.caffe._problems import quote
+from keras_layers.caffe._read.blocks import Layer
 from keras_layers.caffe.layers._base import Shape
 
 # The layers that read images, with their blocks of settings.
@@ -14,14 +13,6 @@ _IMAGE_SOURCES = {
     "MemoryData": "memory_data_param",
     "WindowData": "window_data_param",
 }
-_INPUT_TYPES = {*_IMAGE_SOURCES, "DummyData", "HDF5Data", "Input", "Python"}
-
-
-def is_input_layer(layer: Layer, options: Options) -> bool:
-    """Whether the layer's tops become inputs of the model."""
-    return (
-        layer.type in _INPUT_TYPES and not layer.bottoms and layer.type not in options.custom_layers
-    )
 
 
 def preprocessing(layer: Layer) -> dict[str, Any]:

@@ -2,9 +2,9 @@
 
 from typing import Any
 
-from keras_layers.caffe import _schema
-from keras_layers.caffe._net import Block, Layer
 from keras_layers.caffe._problems import quote
+from keras_layers.caffe._read import schema
+from keras_layers.caffe._read.blocks import Block, Layer
 
 # Each V0 type: its name today, and the block that its settings go to.
 _V0_TYPES = {
@@ -56,8 +56,8 @@ def upgrade_layers(layers: list[Layer]) -> list[Layer]:
     """Turns `layers { }` blocks, V1 or V0, into current ones."""
     for layer in layers:
         old = layer.message
-        kind = _lift_v0(layer) if old.HasField("layer") else _schema.V1_TYPES.get(old.type, "")
-        layer.message = _schema.new_message("Layer")
+        kind = _lift_v0(layer) if old.HasField("layer") else schema.V1_TYPES.get(old.type, "")
+        layer.message = schema.new_message("Layer")
         layer.message.type = kind
         for descriptor, value in old.ListFields():
             if descriptor.name in _V1_PARAM_LISTS:
@@ -84,7 +84,7 @@ def input_layers(header: Block, lines: list[int]) -> list[Layer]:
 
     layers = []
     for index, (name, line) in enumerate(zip(net.input, lines, strict=False)):
-        message = _schema.new_message("Layer")
+        message = schema.new_message("Layer")
         message.name, message.type = name, "Input"
         message.top.append(name)
         if index < len(shapes):
@@ -94,7 +94,7 @@ def input_layers(header: Block, lines: list[int]) -> list[Layer]:
 
 
 def _store(message: Any, name: str, value: Any) -> None:
-    if _schema.is_repeated(message, name):
+    if schema.is_repeated(message, name):
         getattr(message, name).extend(value if hasattr(value, "extend") else [value])
     elif hasattr(value, "DESCRIPTOR"):
         getattr(message, name).CopyFrom(value)

@@ -8,8 +8,9 @@ from typing import Any
 import h5py
 import numpy as np
 
-from keras_layers.caffe import _files, _limits
+from keras_layers.caffe import _limits
 from keras_layers.caffe._problems import DamageError, quote
+from keras_layers.caffe._read import files
 
 _HEAP_MARK = b"HEAP\0"
 _END_OF_LIST = 1
@@ -67,7 +68,7 @@ def _checked_datasets(root: h5py.Group) -> list[tuple[str, int, h5py.Dataset]]:
                 f"limit of {_limits.NESTING}"
             )
         for key in group:
-            name = _files.decode_name(key) if isinstance(key, bytes) else key
+            name = files.decode_name(key) if isinstance(key, bytes) else key
             place = quote("/".join((*parents, name)))
             # Links and external storage would let the file make us read other files.
             if group.id.links.get_info(_encoded(key)).type != h5py.h5l.TYPE_HARD:

@@ -1,13 +1,15 @@
 """Layers that work on each value alone, and Softmax."""
 
 import math
+from functools import partial
 
 import keras
 import numpy as np
 
-from keras_layers.caffe._context import LayerContext, Tensor
-from keras_layers.caffe._converters import _settings
-from keras_layers.caffe._schema import enum_name
+from keras_layers.caffe._net.layer_type import ANY_SHAPE, LayerType, always
+from keras_layers.caffe._read.schema import enum_name
+from keras_layers.caffe._types import _settings
+from keras_layers.caffe._types.context import LayerContext, Tensor
 from keras_layers.caffe.layers import Elementwise
 
 
@@ -111,9 +113,40 @@ def eltwise(layer: LayerContext, first: Tensor, second: Tensor, *others: Tensor)
     if operation != "SUM":
         merge = keras.layers.Multiply if operation == "PROD" else keras.layers.Maximum
         return layer.apply(merge(), terms)
-    _settings.refuse_in_place(layer)
     for index, coeff in enumerate(settings.coeff):
         if coeff != 1:
             times = Elementwise("power", [1, coeff, 0])
             terms[index] = layer.apply(times, terms[index], role=f"coeff{index}")
     return layer.apply(keras.layers.Add(), terms)
+
+
+_pointwise = partial(LayerType, in_place=always)
+TYPES = {
+    "AbsVal": _pointwise(abs_val, never_negative=always),
+    "BNLL": _pointwise(bnll, never_negative=always),
+    "Clip": _pointwise(clip, never_negative=lambda layer: layer.message.clip_param.min >= 0),
+    "Dropout": _pointwise(dropout, keeps_signs=always, training_only=True),
+    "Eltwise": LayerType(
+        eltwise,
+        in_place=lambda layer, _: enum_name(layer.message.eltwise_param, "operation") != "SUM",
+        keeps_signs=lambda layer: min(layer.message.eltwise_param.coeff, default=0) >= 0,
+    ),
+    "ELU": _pointwise(elu, keeps_signs=always),
+    "Exp": _pointwise(exp, never_negative=always),
+    "Log": _pointwise(log),
+    "Power": _pointwise(
+        power,
+        never_negative=lambda layer: layer.message.power_param.power % 2 == 0,
+        rearranges=True,
+    ),
+    "PReLU": _pointwise(prelu, weights=lambda _: [ANY_SHAPE], keeps_signs=always),
+    "ReLU": _pointwise(
+        relu,
+        never_negative=lambda layer: layer.message.relu_param.negative_slope <= 0,
+        keeps_signs=always,
+    ),
+    "Sigmoid": _pointwise(sigmoid, never_negative=always),
+    "Softmax": LayerType(softmax, in_place=always, never_negative=always),
+    "Swish": _pointwise(swish, keeps_signs=always),
+    "TanH": _pointwise(tanh, keeps_signs=always),
+}

@@ -9,10 +9,13 @@ import numpy as np
 
 import keras_layers
 from keras_layers.caffe import layers
-from keras_layers.caffe._context import LayerContext, Tensor, Weight, check_shape
-from keras_layers.caffe._converters import _settings
-from keras_layers.caffe._converters.normalization import add_bias
-from keras_layers.caffe._converters.shapes import flattened
+from keras_layers.caffe._net.layer_type import LayerType
+from keras_layers.caffe._read.blocks import Layer
+from keras_layers.caffe._types import _settings
+from keras_layers.caffe._types.context import LayerContext, Tensor, Weight, check_shape
+from keras_layers.caffe._types.normalization import add_bias
+from keras_layers.caffe._types.shapes import flattened
+from keras_layers.caffe.layers._base import Shape
 
 
 @dataclass(frozen=True)
@@ -170,7 +173,6 @@ def _crop(layer: LayerContext, y: Tensor, g: _Geometry) -> Tensor:
 def convolution(layer: LayerContext, first: Tensor, *others: Tensor) -> list[Tensor]:
     """Also Deconvolution. Caffe applies the same weights to each of several bottoms."""
     settings = layer.message.convolution_param
-    _settings.refuse_in_place(layer)
     _settings.require_same_shape(layer, [first, *others])
     geometry = _geometry(layer, first)
     kernel = layer.weight(
@@ -192,7 +194,6 @@ def _can_hold_both(kernel: Weight, bias: Weight) -> bool:
 
 def inner_product(layer: LayerContext, x: Tensor) -> Tensor:
     settings = layer.message.inner_product_param
-    _settings.refuse_in_place(layer)
     axis, units = layer.caffe_axis(x, settings.axis), _num_output(settings)
     features = math.prod(layer.fixed(layer.shape(x)[axis:]))
     kernel = layer.weight(
@@ -227,3 +228,26 @@ def _dense(layer: LayerContext, x: Tensor, kernel: Weight, bias: Weight | None) 
     else:
         y = layer.apply(keras.layers.Dense(units, use_bias=False), x, [kernel])
     return y if bias is None else add_bias(layer, y, [len(y.shape) - 1], bias)
+
+
+def _convolution_weights(layer: Layer) -> list[Shape]:
+    settings = layer.message.convolution_param
+    sides = (settings.num_output, None)
+    if layer.type == "Deconvolution":
+        sides = (None, settings.num_output // (settings.group or 1))
+    sizes = tuple(settings.kernel_size) or (settings.kernel_h, settings.kernel_w)
+    kernel = (*sides, *sizes * (2 if len(sizes) == 1 else 1))
+    return [kernel, (settings.num_output,)][: 1 + settings.bias_term]
+
+
+def _inner_product_weights(layer: Layer) -> list[Shape]:
+    settings = layer.message.inner_product_param
+    matrix = (None, settings.num_output) if settings.transpose else (settings.num_output, None)
+    return [matrix, (settings.num_output,)] if settings.bias_term else [matrix]
+
+
+TYPES = {
+    "Convolution": LayerType(convolution, _convolution_weights),
+    "Deconvolution": LayerType(convolution, _convolution_weights),
+    "InnerProduct": LayerType(inner_product, _inner_product_weights),
+}

@@ -5,16 +5,11 @@ from collections.abc import Collection, Iterable
 from dataclasses import dataclass, field
 from typing import Any
 
-from keras_layers.caffe._inputs import is_input_layer
-from keras_layers.caffe._net import Layer, Net
+from keras_layers.caffe._net.layer_type import LayerType
 from keras_layers.caffe._options import Options
 from keras_layers.caffe._problems import Problem, quote
-from keras_layers.caffe._schema import enum_name
-
-_METRICS = {"Accuracy", "DetectionEvaluate"}
-_SINKS = {"Silence", "HDF5Output"}
-# Labels may pass through these on their way to a loss, and are still not predictions.
-_REARRANGING = {"Concat", "Crop", "Flatten", "Permute", "Power", "Reshape", "Slice", "Split"}
+from keras_layers.caffe._read.blocks import Layer, Net
+from keras_layers.caffe._read.schema import enum_name
 
 
 @dataclass(frozen=True)
@@ -30,9 +25,13 @@ class Node:
     """A layer and its values. A bottom that nothing makes is `None`."""
 
     layer: Layer
+    type: LayerType
     bottoms: list[Value | None]
-    is_input: bool
     problems: list[Problem] = field(default_factory=list)
+
+    @property
+    def is_input(self) -> bool:
+        return self.type.is_input and not self.bottoms
 
     @property
     def tops(self) -> list[Value]:
@@ -55,13 +54,13 @@ class Graph:
     problems: list[Problem]
 
 
-def trace(net: Net, options: Options) -> Graph:
+def trace(net: Net, types: dict[str, LayerType], options: Options) -> Graph:
     """Applies the rules, connects the layers and prunes those that no output needs."""
-    nodes, latest = _connect(_select(net, options), options)
+    nodes, latest = _connect(_select(net, types, options), types, options.phase)
     problems = net.header.syntax_problems()
     losses: set[Node] = set()
     for node in nodes:
-        if _is_loss(node.layer, options) or losses.intersection(node.parents):
+        if node.type.is_loss(node.layer) or losses.intersection(node.parents):
             losses.add(node)
     names = options.outputs or _default_outputs(nodes, latest, losses)
     if not names:
@@ -96,7 +95,7 @@ def with_suggestion(name: str, known: Collection[str]) -> str:
     return quote(name) + (f" (did you mean {quote(near[0])}?)" if near else "")
 
 
-def _select(net: Net, options: Options) -> list[Layer]:
+def _select(net: Net, types: dict[str, LayerType], options: Options) -> list[Layer]:
     state = net.header.message.state
     stages = {*state.stage, *options.stages}
     level = state.level if options.level is None else options.level
@@ -116,13 +115,13 @@ def _select(net: Net, options: Options) -> list[Layer]:
         return not any(meets(rule, phase) for rule in layer.message.exclude)
 
     chosen = {layer for layer in net.layers if included(layer, options.phase)}
-    dropped_out = {top for layer in chosen if layer.type == "Dropout" for top in layer.tops}
+    dropped_out = {top for layer in chosen if types[layer.type].training_only for top in layer.tops}
     blobs: set[str] = set()
     layers = []
     for layer in net.layers:
         # An in-place Dropout changes nothing at inference, and fine-tuning needs it.
         for_fine_tuning = (
-            layer.type == "Dropout"
+            types[layer.type].training_only
             and layer.tops == layer.bottoms
             and all(top in blobs and top not in dropped_out for top in layer.tops)
             and not layer.message.HasField("phase")
@@ -134,14 +133,16 @@ def _select(net: Net, options: Options) -> list[Layer]:
     return layers
 
 
-def _connect(layers: list[Layer], options: Options) -> tuple[list[Node], dict[str, Value]]:
+def _connect(
+    layers: list[Layer], types: dict[str, LayerType], phase: str
+) -> tuple[list[Node], dict[str, Value]]:
     nodes = []
     latest: dict[str, Value] = {}
     for layer in layers:
         bottoms = layer.bottoms
-        node = Node(layer, [latest.get(blob) for blob in bottoms], is_input_layer(layer, options))
+        node = Node(layer, types[layer.type], [latest.get(blob) for blob in bottoms])
         faults = [
-            f"no earlier layer makes its bottom {quote(blob)} in the {options.phase} phase"
+            f"no earlier layer makes its bottom {quote(blob)} in the {phase} phase"
             for blob in bottoms
             if blob not in latest
         ]
@@ -157,13 +158,6 @@ def _connect(layers: list[Layer], options: Options) -> tuple[list[Node], dict[st
     return nodes, latest
 
 
-def _is_loss(layer: Layer, options: Options) -> bool:
-    if layer.type in options.custom_layers:
-        return False
-    weighted = layer.type in ("Python", "Reduction") and any(layer.message.loss_weight)
-    return weighted or layer.type.endswith("Loss") or layer.type in _METRICS
-
-
 def _default_outputs(nodes: list[Node], latest: dict[str, Value], dropped: set[Node]) -> list[str]:
     """The blobs that nothing reads, and the predictions that the dropped losses read."""
     computed: set[Node] = set()
@@ -174,10 +168,10 @@ def _default_outputs(nodes: list[Node], latest: dict[str, Value], dropped: set[N
             predicted = [bottom for bottom in judged if bottom.producer in computed]
             predictions.update(bottom.blob for bottom in predicted or judged[:1])
         elif not node.is_input and (
-            node.layer.type not in _REARRANGING or computed.intersection(node.parents)
+            not node.type.rearranges or computed.intersection(node.parents)
         ):
             computed.add(node)
-        if node.layer.type == "HDF5Output":
+        if node.type.saves_prediction:
             predictions.update(bottom.blob for bottom in node.bottoms[:1] if bottom)
     read = {bottom for node in nodes for bottom in node.bottoms}
     return [
@@ -200,17 +194,9 @@ def _unsure_layers(net: Net, nodes: list[Node], read: set[Value | None]) -> Iter
                 yield from layer.syntax_problems()
     for node in nodes:
         layer = node.layer
-        # Caffe gives a loss without a top one of its own.
-        needs_top = layer.type not in _SINKS and not layer.type.endswith("Loss")
-        if needs_top and not layer.tops and blobs.intersection(layer.bottoms):
+        if node.type.needs_top and not layer.tops and blobs.intersection(layer.bottoms):
             yield layer.problem("it has no top")
             yield from layer.syntax_problems()
-
-
-def _shares_memory(layer: Layer) -> bool:
-    if layer.type in ("Concat", "Slice"):
-        return len(layer.bottoms) == len(layer.tops) == 1
-    return layer.type in ("Split", "Flatten", "Reshape")
 
 
 def _hidden_overwrites(nodes: list[Node], needed: set[Node]) -> Iterable[Problem]:
@@ -228,8 +214,8 @@ def _hidden_overwrites(nodes: list[Node], needed: set[Node]) -> Iterable[Problem
                     f"{quote(writer.name)} overwrites in place; give that layer a top of its own"
                 )
         for top in layer.tops:
-            if top not in layer.bottoms and layer.bottoms and _shares_memory(layer):
+            if top not in layer.bottoms and layer.bottoms and node.type.is_view(layer):
                 memory[top] = memory.get(layer.bottoms[0], layer.bottoms[0])
                 seen[top] = writes.get(memory[top])
-            elif top in layer.bottoms and layer.type != "Dropout":
+            elif top in layer.bottoms and not node.type.training_only:
                 writes[memory.get(top, top)] = seen[top] = layer

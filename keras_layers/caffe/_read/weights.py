@@ -10,8 +10,9 @@ from typing import Any, BinaryIO
 import numpy as np
 from google.protobuf.message import DecodeError
 
-from keras_layers.caffe import _files, _hdf5, _limits, _schema
+from keras_layers.caffe import _limits
 from keras_layers.caffe._problems import DamageError, file_error
+from keras_layers.caffe._read import files, hdf5, schema
 
 _LAYER_MESSAGES = {100: "Weights", 2: "V1Weights"}  # by their field number in a net
 _VARINT, _LENGTH_DELIMITED = 0, 2
@@ -29,8 +30,8 @@ class StoredLayer:
 
 def read_weights(path: str) -> dict[str, StoredLayer]:
     """The layers that have blobs, by name, in the order of the file."""
-    kind = _files.identify(path)
-    _files.check_size(path, _limits.WEIGHTS_BYTES, "weights")
+    kind = files.identify(path)
+    files.check_size(path, _limits.WEIGHTS_BYTES, "weights")
     try:
         layers = _read_hdf5(path) if kind == "hdf5" else _read_binary(path)
     except DamageError as damage:
@@ -49,9 +50,9 @@ def read_weights(path: str) -> dict[str, StoredLayer]:
 
 def read_blob(path: str) -> np.ndarray:
     """The array in a file that holds one blob."""
-    _files.identify(path)
-    _files.check_size(path, _limits.WEIGHTS_BYTES, "a mean image")
-    blob = _schema.new_message("PackedBlob")
+    files.identify(path)
+    files.check_size(path, _limits.WEIGHTS_BYTES, "a mean image")
+    blob = schema.new_message("PackedBlob")
     try:
         blob.ParseFromString(Path(path).read_bytes())
         return to_array(blob)
@@ -76,7 +77,7 @@ def to_array(blob: Any) -> np.ndarray:
     elif blob.data:
         values = np.frombuffer(b"".join(blob.data), "<f4")
     else:  # Numbers written one by one are unknown fields of a PackedBlob.
-        unpacked = _schema.new_message("Blob")
+        unpacked = schema.new_message("Blob")
         unpacked.ParseFromString(blob.SerializeToString())
         return to_array(unpacked)
     if values.size != math.prod(shape):
@@ -151,7 +152,7 @@ def _read_varint(file: BinaryIO) -> int:
 
 def _read_layer(file: BinaryIO, length: int, message_name: str) -> tuple[str, StoredLayer]:
     start = file.tell()
-    layer = _schema.new_message(message_name)
+    layer = schema.new_message(message_name)
     try:
         layer.ParseFromString(file.read(length))
     except DecodeError:
@@ -160,7 +161,7 @@ def _read_layer(file: BinaryIO, length: int, message_name: str) -> tuple[str, St
         layer = layer.layer
     if len(layer.blobs) > _limits.BLOBS_PER_LAYER:
         raise DamageError(f"a layer has more blobs than the limit of {_limits.BLOBS_PER_LAYER:,}")
-    return _files.decode_name(layer.name), stored_layer(layer.blobs)
+    return files.decode_name(layer.name), stored_layer(layer.blobs)
 
 
 def stored_layer(blobs: Any) -> StoredLayer:
@@ -176,6 +177,6 @@ def stored_layer(blobs: Any) -> StoredLayer:
 
 def _read_hdf5(path: str) -> dict[str, StoredLayer]:
     layers: dict[str, StoredLayer] = {}
-    for name, index, array in _hdf5.read_blobs(path):
+    for name, index, array in hdf5.read_blobs(path):
         layers.setdefault(name, StoredLayer()).blobs[index] = array
     return layers

@@ -3,8 +3,9 @@
 from collections.abc import Sequence
 from typing import Any
 
-from keras_layers.caffe import _limits, _schema
-from keras_layers.caffe._context import LayerContext, Tensor
+from keras_layers.caffe import _limits
+from keras_layers.caffe._read import schema
+from keras_layers.caffe._types.context import LayerContext, Tensor
 
 
 def filler(settings: Any, field: str, default: float | None = None) -> Any:
@@ -13,14 +14,14 @@ def filler(settings: Any, field: str, default: float | None = None) -> Any:
         return getattr(settings, field)
     if default is None:
         return None
-    constant = _schema.new_message("Filler")
+    constant = schema.new_message("Filler")
     constant.value = default
     return constant
 
 
 def per_axis(settings: Any, field: str, rank: int, default: int | None) -> tuple[int, ...]:
     """Reads `kernel_size`, `stride`, `pad` or `dilation`, or their `_h` and `_w` forms."""
-    if _schema.is_repeated(settings, field):
+    if schema.is_repeated(settings, field):
         values = list(getattr(settings, field))
     else:
         values = [getattr(settings, field)] if settings.HasField(field) else []
@@ -67,12 +68,6 @@ def require_same_shape(layer: LayerContext, xs: Sequence[Tensor], but_axis: int 
         raise ValueError(f"the shapes of its bottoms do not agree: {', '.join(map(str, shapes))}")
 
 
-def refuse_in_place(layer: LayerContext) -> None:
-    """For a layer whose Caffe code overwrites its input before it has read all of it."""
-    if set(layer.message.top) & set(layer.message.bottom):
-        raise ValueError("Caffe computes this layer wrongly in place; give it a top of its own")
-
-
 def refuse_forced_training(layer: LayerContext) -> None:
     """For a random layer, which in Keras follows the model's `training`."""
     if forced_phase(layer) == "TRAIN":
@@ -81,4 +76,4 @@ def refuse_forced_training(layer: LayerContext) -> None:
 
 def forced_phase(layer: LayerContext) -> str | None:
     """The phase that the layer runs in whatever the net's, if it has one."""
-    return _schema.enum_name(layer.message, "phase") if layer.message.HasField("phase") else None
+    return schema.enum_name(layer.message, "phase") if layer.message.HasField("phase") else None

@@ -1,0 +1,1 @@
+"""Tries a net, reports on it and builds its model."""

@@ -1,0 +1,1 @@
+"""What follows from a net's text alone: its graph, inputs, weights and names."""

@@ -1,0 +1,37 @@
+"""The record that holds all that is known of a type of layer."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+from keras_layers.caffe._options import Converter
+from keras_layers.caffe._read.blocks import Layer
+from keras_layers.caffe.layers._base import Shape
+
+ANY_SHAPE = (None,) * 5
+
+
+def always(*_: object) -> bool:
+    return True
+
+
+def never(*_: object) -> bool:
+    return False
+
+
+@dataclass(frozen=True)
+class LayerType:
+    """One type of layer. A fact that may depend on the settings is a function of the layer."""
+
+    convert: Converter | None = None  # see `LayerContext`; without one the type is unsupported
+    # Their shapes when the input is unknown, so that one error covers layers after a refused one.
+    weights: Callable[[Layer], list[Shape]] = lambda _: []
+    in_place: Callable[[Layer, list[Shape]], bool] = never  # a bottom of that shape may be its top
+    is_view: Callable[[Layer], bool] = never  # in Caffe its tops share the memory of its bottom
+    never_negative: Callable[[Layer], bool] = never  # its tops are at least 0
+    keeps_signs: Callable[[Layer], bool] = never  # they are so if its bottoms are
+    is_loss: Callable[[Layer], bool] = never  # it only judges the net, and is dropped
+    is_input: bool = False  # if it has no bottoms, its tops are inputs of the model
+    rearranges: bool = False  # labels that pass through it are still not predictions
+    saves_prediction: bool = False  # its first bottom is an output of the net
+    training_only: bool = False  # it changes nothing at inference
+    needs_top: bool = True

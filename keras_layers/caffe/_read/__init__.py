@@ -1,0 +1,1 @@
+"""Reads Caffe's files, of any age, into blocks and arrays."""
