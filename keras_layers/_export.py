@@ -3,7 +3,6 @@
 import contextlib
 import importlib.util
 import os
-import tempfile
 from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -12,7 +11,7 @@ import keras
 import tensorflow as tf
 from tensorflow.core.protobuf import saved_model_pb2
 
-from keras_layers import _backends
+from keras_layers import _backends, _files
 from tfops import _arguments, _kernels
 
 _SAVED_MODEL_GRAPH = "saved_model.pb"
@@ -44,6 +43,7 @@ def export(
     Raises:
         ValueError: The model holds an op that the format has no stock form of.
         ImportError: A package that the format needs is missing.
+        OSError: `path` cannot be written, as on a full disk.
 
     Example:
         >>> keras_layers.export(model, "model.onnx", format="onnx")
@@ -51,29 +51,23 @@ def export(
     kind = _FORMATS[_arguments.choice("format", format, _FORMATS)]
     if not isinstance(model, keras.Model):
         raise TypeError(f"`model` must be a Keras model. {_arguments.received('model', model)}")
-    target = _parse_path(path, format)
+    _check_path(path, format)
     options = kind.options() | kwargs
     if input_signature is None and format == "onnx":
         input_signature = _declared_signature(model)
 
-    # The work is done on the target's file system, so that renaming can put it in place.
-    home = next(folder for folder in (target, *target.parents) if folder.is_dir())
-    with tempfile.TemporaryDirectory(prefix=".export-", dir=home) as folder:
-        staged = Path(folder, target.name + kind.required_suffix)
+    with _files.write_whole(path, kind.required_suffix) as staged:
         with _kernels.for_export(), kind.tracing():
             model.export(
                 str(staged), format, verbose=False, input_signature=input_signature, **options
             )
         if custom_ops := sorted(set(kind.custom_ops(staged))):
             raise ValueError(_refusal(model, format, custom_ops))
-        # A large ONNX model has its weights in files beside it, which it knows by name.
-        for entry in sorted(Path(folder).iterdir(), key=lambda entry: entry == staged):
-            _move(entry, target if entry == staged else target.with_name(entry.name))
     if verbose is None or verbose:
         print(f"Saved artifact at '{os.fspath(path)}'.")
 
 
-def _parse_path(path: Any, format_name: str) -> Path:
+def _check_path(path: Any, format_name: str) -> None:
     got = _arguments.received("path", path)
     if not isinstance(path, str | os.PathLike):
         raise TypeError(f"`path` must be a string or a path. {got}")
@@ -91,7 +85,6 @@ def _parse_path(path: Any, format_name: str) -> Path:
     if target.exists() and target.is_dir() != needs_folder:
         needed, found = ("folder", "file") if needs_folder else ("file", "folder")
         raise ValueError(f"`path` must be a {needed} for {format_name!r}, but is a {found}. {got}")
-    return target
 
 
 def _declared_signature(model: keras.Model) -> list[Any] | None:
@@ -122,17 +115,6 @@ def _refusal(model: keras.Model, format_name: str, custom_ops: list[str]) -> str
             "policy 'float32', and copy the weights into it."
         )
     return message
-
-
-def _move(staged: Path, target: Path) -> None:
-    """Puts the result in place. A folder that exists keeps the files that are not replaced."""
-    target.parent.mkdir(parents=True, exist_ok=True)
-    if staged.is_dir() and target.is_dir():
-        # Servers take the graph as the sign that a SavedModel is complete, so it goes last.
-        for entry in sorted(staged.iterdir(), key=lambda entry: entry.name == _SAVED_MODEL_GRAPH):
-            _move(entry, target / entry.name)
-    else:
-        staged.replace(target)
 
 
 def _saved_model_custom_ops(folder: Path) -> Iterator[str]:

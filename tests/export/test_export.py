@@ -1,8 +1,10 @@
 """What `export` and `tfops.portable` promise besides the results: signatures, and safe failure."""
 
 import concurrent.futures
+import errno
 import importlib.util
 import re
+import tempfile
 
 import keras
 import numpy as np
@@ -12,6 +14,7 @@ import tensorflow as tf
 import keras_layers
 import tfops
 from tests.export import run_exported
+from tests.export.folders import contents, room_for
 from tests.export.formats import FORMATS, require
 from tests.layers.models import random_batch
 from tests.support.kernels import counting_launches
@@ -25,10 +28,6 @@ def model_of(*layers):
 
 def small_model():
     return model_of(keras_layers.LRN(3, 1.0), keras_layers.MaxPooling2D(2, ceil_mode=True))
-
-
-def contents(folder):
-    return {path: path.is_file() and path.read_bytes() for path in folder.rglob("*")}
 
 
 def holds_native_ops(saved_model):
@@ -115,6 +114,17 @@ def test_a_failure_leaves_the_path_as_it_was(layer, error, message, format_name,
             keras_layers.export(model, tmp_path / name, format_name)
     assert contents(tmp_path) == before
     assert not tf.config.functions_run_eagerly()
+
+
+@pytest.mark.parametrize("format_name", FORMATS)
+def test_a_lack_of_room_is_a_plain_error(format_name, tmp_path):
+    require(format_name)
+    model = model_of(keras.layers.Flatten(), keras.layers.Dense(4000))
+    with pytest.raises(OSError, match="too large") as caught, room_for(2**20):
+        keras_layers.export(model, tmp_path / "model", format_name)
+    place = tempfile.gettempdir() if format_name == "litert" else str(tmp_path / "model")
+    assert (caught.value.errno, caught.value.filename) == (errno.EFBIG, place)
+    assert not contents(tmp_path)
 
 
 def test_a_call_back_into_python_is_refused(tmp_path):
