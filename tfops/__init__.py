@@ -5,12 +5,12 @@ eagerly, in `tf.function` and under XLA. Importing the package registers the ops
 SavedModel that holds them loads.
 """
 
-from tfops import _library, backward
+from tfops import _frameworks, backward
 from tfops._activation import activation, softmax
 from tfops._avg_pool import avg_pool
+from tfops._info import info
 from tfops._kernels import portable
 from tfops._library import FallbackWarning, NativeUnavailableError, launch_counts
-from tfops._library import describe as info
 from tfops._lrn import lrn
 from tfops._max_pool import max_pool
 from tfops._max_unpool import max_unpool
@@ -34,4 +34,4 @@ __all__ = [
     "zero_pad",
 ]
 
-_library.register()
+_frameworks.start()

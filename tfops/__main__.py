@@ -6,7 +6,7 @@ import sys
 from collections.abc import Sequence
 from pathlib import Path
 
-from tfops import _library
+from tfops import _frameworks, _info, _library
 from tfops._library import binding, locations
 from tfops._library.core import Core
 
@@ -18,8 +18,8 @@ _LABELS = {
 }
 
 
-def _info(arguments: argparse.Namespace) -> int:
-    facts = _library.describe()
+def _show_info(arguments: argparse.Namespace) -> int:
+    facts = _info.info(arguments.framework)
     if arguments.json:
         print(json.dumps(facts, indent=2))
     else:
@@ -32,7 +32,15 @@ def _info(arguments: argparse.Namespace) -> int:
 
 
 def _build(arguments: argparse.Namespace) -> int:
+    framework = arguments.framework or _frameworks.in_use()
+    if framework is None:
+        raise ValueError("none of TensorFlow, JAX and PyTorch is installed")
+    module = _frameworks.binding_module(framework)
     native = Core().path.parent
+    if module is None or not hasattr(module, "target"):
+        print(f"{framework} needs no binding", file=sys.stderr)
+        return 0
+    target = module.target()
     force = arguments.force or arguments.werror
     if arguments.output:
         folder = arguments.output.absolute()
@@ -44,10 +52,10 @@ def _build(arguments: argparse.Namespace) -> int:
         folder = None
 
     if folder is None and not force:
-        built = binding.load(native)
+        built = binding.load(target, native)
     else:
         folder = folder or locations.writable_cache_folder()
-        built = binding.build(native, folder, force=force, strict=arguments.werror)
+        built = binding.build(target, native, folder, force=force, strict=arguments.werror)
     if folder == native:  # Not in a cache, which other installs share.
         binding.remove_outdated(built.path)
     print(built.path)
@@ -67,12 +75,12 @@ def _parser() -> argparse.ArgumentParser:
         "architectures built. Under TFOPS_KERNELS=native, fail unless the native kernels can run.",
     )
     info.add_argument("--json", action="store_true", help="print JSON")
-    info.set_defaults(run=_info)
+    info.set_defaults(run=_show_info)
 
     build = commands.add_parser(
         "build",
-        help="compile the binding for this TensorFlow now, not at the first import",
-        description="Compile the binding for the installed TensorFlow, check that it loads, and "
+        help="compile the binding for this framework now, not at the first import",
+        description="Compile the binding for the installed framework, check that it loads, and "
         "print its path. It goes into the package, where every user finds it, or into the cache "
         "if the package is read-only.",
     )
@@ -82,6 +90,11 @@ def _parser() -> argparse.ArgumentParser:
         "--werror", action="store_true", help="as --force, with compiler warnings as errors"
     )
     build.set_defaults(run=_build)
+
+    for command in (info, build):
+        command.add_argument(
+            "--framework", choices=_frameworks.NAMES, help="by default, Keras's backend"
+        )
     return parser
 
 

@@ -8,7 +8,7 @@ from types import ModuleType
 
 import tensorflow as tf
 
-from tfops import _library
+from tfops._tensorflow import binding
 
 _portable = contextvars.ContextVar("tfops_portable", default=False)
 _exporting = contextvars.ContextVar("tfops_exporting", default=False)
@@ -53,12 +53,12 @@ def native_ops() -> ModuleType | None:
     """Returns the module of raw ops, or None if this call must use a twin."""
     if _portable.get() or exporting():
         return None
-    return _library.ops()
+    return binding.ops()
 
 
 def registered_ops() -> ModuleType:
     """Returns the module of raw ops, to differentiate or vectorize one that is already in use."""
-    ops = _library.registered_ops()
+    ops = binding.registered_ops()
     if ops is None:
         raise RuntimeError("The graph holds native tfops ops, but tfops has not loaded them.")
     return ops

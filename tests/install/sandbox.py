@@ -15,10 +15,24 @@ import sys
 import time
 from pathlib import Path
 
+import wrapt
+
 CHECKOUT = Path(__file__).resolve().parents[2]
 STUBS = Path(__file__).with_name("stubs")
 TIMEOUT = 120
 NO_COMPILER = {"CXX": "/no/such/compiler"}
+
+PACKAGE_SOURCE = """
+from tfops import _frameworks
+from tfops._info import info
+from tfops._library import launch_counts
+_frameworks.start()
+"""
+
+ADAPTER_SOURCE = """
+from tfops._tensorflow import binding
+binding.register()
+"""
 
 BINDING_SOURCE = """
 #include "common/answer.h"
@@ -41,10 +55,11 @@ PROBE = """
 import json, warnings
 with warnings.catch_warnings(record=True) as caught:
     warnings.simplefilter("always")
-    from tfops import _library
-    ops = [_library.ops() for _ in range(3)][-1]
+    import tfops
+    from tfops._tensorflow import binding
+    ops = [binding.ops() for _ in range(3)][-1]
 print(json.dumps({
-    **_library.describe(),
+    **tfops.info(),
     "answer": ops and ops.answer(),
     "warnings": [str(warning.message) for warning in caught],
 }))
@@ -55,10 +70,14 @@ def create_site(site):
     """Fills a folder that stands for site-packages."""
     package = site / "tfops"
     shutil.copytree(CHECKOUT / "tfops/_library", package / "_library")
-    shutil.copy(CHECKOUT / "tfops/__main__.py", package)
+    (package / "_tensorflow").mkdir()
+    for name in ("__main__.py", "_frameworks.py", "_info.py", "_tensorflow/binding.py"):
+        shutil.copy(CHECKOUT / "tfops" / name, package / name)
+    shutil.copytree(wrapt.__path__[0], site / "wrapt")
     shutil.copy(STUBS / "tensorflow.py", site)
     files = {
-        "tfops/__init__.py": "from tfops import _library\n_library.register()\n",
+        "tfops/__init__.py": PACKAGE_SOURCE,
+        "tfops/_tensorflow/__init__.py": ADAPTER_SOURCE,
         "tfops/_native/src/tf/binding.cc": BINDING_SOURCE,
         "tfops/_native/src/common/answer.h": "const int kAnswer = 42;\n",
         "include/tensorflow/core/framework/op_kernel.h": "",

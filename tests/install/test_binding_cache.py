@@ -109,11 +109,11 @@ def test_processes_that_import_at_once_share_one_build(sandbox):
 
 
 def test_threads_that_ask_at_once_share_one_library(sandbox):
-    (sandbox.site / "tfops/__init__.py").write_text("")
+    (sandbox.site / "tfops/_tensorflow/__init__.py").write_text("")
     code = """
 from concurrent.futures import ThreadPoolExecutor
-from tfops import _library
-print(len(set(ThreadPoolExecutor(8).map(lambda _: _library.ops(), range(8)))))
+from tfops._tensorflow import binding
+print(len(set(ThreadPoolExecutor(8).map(lambda _: binding.ops(), range(8)))))
 """
     assert sandbox.run("-c", code).stdout == "1\n"
     assert sandbox.builds == 1

@@ -62,7 +62,7 @@ def test_help_compiles_nothing(sandbox, spelling):
 
 def test_another_package_run_as_a_module_gets_the_ops_on_import(sandbox):
     (sandbox.root / "serve_tfops").mkdir()
-    (sandbox.root / "serve_tfops/__init__.py").write_text("import tfops")
+    (sandbox.root / "serve_tfops/__init__.py").write_text("import tensorflow, tfops")
     (sandbox.root / "serve_tfops/__main__.py").touch()
     assert sandbox.run("-m", "serve_tfops", "tfops").returncode == 0
     assert sandbox.builds == 1

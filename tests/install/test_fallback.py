@@ -81,7 +81,7 @@ def test_auto_warns_once_and_native_raises(sandbox, spoil, variables, why, remed
 @pytest.mark.parametrize("platform", ["darwin", "win32"])
 def test_another_platform_runs_the_twins(sandbox, platform):
     disguise = f"""
-import concurrent.futures, ctypes, importlib.metadata, os, subprocess, sys, tempfile
+import asyncio, ctypes, importlib.metadata, os, subprocess, sys, tempfile
 sys.platform, sys.modules["fcntl"] = {platform!r}, None
 del os.geteuid, os.sched_getaffinity
 """
@@ -110,7 +110,7 @@ def test_a_gpu_with_cuda_kernels_runs_them(sandbox):
 def test_a_gpu_without_cuda_kernels_still_registers_the_ops(sandbox):
     seen = sandbox.probe(STUB_GPU="1")
     assert seen["kernels"] == "portable"
-    code = "from tfops import _library; print(_library.registered_ops().answer())"
+    code = "from tfops._tensorflow import binding; print(binding.registered_ops().answer())"
     assert sandbox.run("-c", code, STUB_GPU="1").stdout == "42\n"
 
 

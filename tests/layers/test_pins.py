@@ -14,7 +14,7 @@ from tensorflow.python.framework import op_def_registry
 import keras_layers
 import tfops
 from tests.layers.models import LAYER_NAMES
-from tfops import _library
+from tfops._tensorflow import binding
 
 
 def window(rank):
@@ -115,7 +115,7 @@ def spelled_attribute(attribute):
 def test_every_layer_and_op_is_pinned():
     classes = [getattr(keras_layers, name) for name in keras_layers.__all__]
     assert {c.__name__ for c in classes if isinstance(c, type)} == set(CONFIGS) == set(LAYER_NAMES)
-    assert {name for name in dir(_library.registered_ops()) if name.startswith("Tfops")} == set(OPS)
+    assert {name for name in dir(binding.registered_ops()) if name.startswith("Tfops")} == set(OPS)
 
 
 @pytest.mark.parametrize("name", CONFIGS)
@@ -140,7 +140,7 @@ def test_an_op_keeps_its_definition(name):
 
 def test_attributes_keep_their_meaning():
     """Each call is written as a SavedModel holds it, and its result worked out by hand."""
-    ops, row = _library.registered_ops(), tf.reshape([1.0, 2.0, 3.0, 4.0], (1, 4, 1))
+    ops, row = binding.registered_ops(), tf.reshape([1.0, 2.0, 3.0, 4.0], (1, 4, 1))
     y = ops.TfopsLrn(x=row[..., 0], before=0, after=1, scale="2.0", beta="1.0", k="3.0")
     assert y[0].numpy() == pytest.approx([1 / 13, 2 / 29, 3 / 53, 4 / 35])
     assert ops.TfopsZeroPad(x=row, paddings=[1, 0]).numpy().ravel().tolist() == [0, 1, 2, 3, 4]

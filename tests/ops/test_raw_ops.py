@@ -12,7 +12,7 @@ from tests.support.arrays import assert_close, from_layout, to_layout
 from tests.support.cases import each_mode
 from tests.support.kernels import kernels_of, running_natively, running_on
 from tests.support.raw_ops import IMAGES, POOLED, SIGNATURES, RawCall
-from tfops import _library
+from tfops._tensorflow import binding
 
 INT64_MAX, INT64_MIN = 2**63 - 1, -(2**63)
 REFUSALS = (tf.errors.InvalidArgumentError, tf.errors.ResourceExhaustedError)
@@ -31,7 +31,7 @@ def assert_refused(call, mode="eager", shapes_known=False):
 
 
 def test_the_table_lists_every_raw_op():
-    assert {name for name in dir(_library.ops()) if name.startswith("tfops_")} - {
+    assert {name for name in dir(binding.ops()) if name.startswith("tfops_")} - {
         f"{name}_eager_fallback" for name in SIGNATURES
     } == set(SIGNATURES)
 

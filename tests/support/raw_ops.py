@@ -7,7 +7,7 @@ import tensorflow as tf
 
 from tests.support.arrays import shape_in_layout
 from tests.support.cases import in_mode
-from tfops import _library
+from tfops._tensorflow import binding
 
 WINDOW = {
     "pool_size": [3, 3],
@@ -89,7 +89,7 @@ class RawCall:
         """Returns the outputs. Unless `shapes_known`, no shape function sees even a rank."""
 
         def call(tensors):
-            return getattr(_library.ops(), self.name)(**tensors, **self.attrs)
+            return getattr(binding.ops(), self.name)(**tensors, **self.attrs)
 
         options = {}
         if mode != "eager" and not shapes_known:

@@ -1,4 +1,4 @@
-"""Finds, builds and loads the binding: the thin library that ties the core to one TensorFlow."""
+"""Finds, builds and loads a binding: the thin library that ties the core to one framework."""
 
 import contextlib
 import os
@@ -8,56 +8,80 @@ import tempfile
 from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
-from types import ModuleType
+from typing import Generic
 
-import tensorflow as tf
-
+from tfops import _library
 from tfops._library import elf, locations
-from tfops._library.compiler import BINDING_PREFIX, Compiler, binding_name
+from tfops._library.compiler import Compiler, binding_name
 from tfops._library.errors import NativeUnavailableError
+from tfops._library.target import Loaded, Target
 
 _SCRATCH_PREFIX = ".tfops-build-"
 _LOCK_NAME = ".tfops-build.lock"
 
 
 @dataclass(frozen=True)
-class Binding:
+class Binding(Generic[Loaded]):
     """A loaded binding."""
 
     path: Path
-    ops: ModuleType
+    library: Loaded
 
 
-def load(native: Path) -> Binding:
+@dataclass(frozen=True)
+class Attempt(Generic[Loaded]):
+    """A loaded binding, or why there is none. Under `TFOPS_KERNELS=portable` it holds neither."""
+
+    path: Path | None = None
+    library: Loaded | None = None
+    problem: str = ""
+
+
+def attempt(target: Target[Loaded]) -> Attempt[Loaded]:
+    """Loads the core and the binding. An adapter calls this once, and reports the problem."""
+    core = _library.loaded_core()
+    if core is None:
+        return Attempt(problem=_library.core_problem())
+    try:
+        binding = load(target, core.path.parent)
+    except NativeUnavailableError as error:
+        return Attempt(problem=str(error))
+    return Attempt(binding.path, binding.library)
+
+
+def load(target: Target[Loaded], native: Path) -> Binding[Loaded]:
     """Loads a shipped binding, else a cached one, else one that it compiles into the cache."""
-    name = binding_name(native)
-    if mapped := _already_mapped(name):
-        return _open(mapped)
+    name = binding_name(target, native)
+    if mapped := _already_mapped(target, name):
+        return _open(target, mapped)
     for folder in _search_path(native):
-        if binding := _try_to_open(folder / name):
+        if binding := _try_to_open(target, folder / name):
             return binding
-    Compiler()  # Say that there is none before touching the cache.
-    return build(native, locations.writable_cache_folder())
+    Compiler(target)  # Say that there is none before touching the cache.
+    return build(target, native, locations.writable_cache_folder())
 
 
-def build(native: Path, folder: Path, *, force: bool = False, strict: bool = False) -> Binding:
+def build(
+    target: Target[Loaded], native: Path, folder: Path, *, force: bool = False, strict: bool = False
+) -> Binding[Loaded]:
     """Loads the binding in `folder`, compiling it first unless one that works is there.
 
     Args:
+        target: The framework.
         native: The folder of the core and the binding's sources.
         folder: Where the binding belongs.
         force: Compile it in any case.
         strict: Treat the compiler's warnings as errors.
     """
-    path = folder / binding_name(native)
+    path = folder / binding_name(target, native)
     try:
         with _build_lock(folder):
             # Another process may have built it while this one waited.
-            if not force and (binding := _try_to_open(path)):
+            if not force and (binding := _try_to_open(target, path)):
                 return binding
-            compiler = Compiler(strict=strict)
+            compiler = Compiler(target, strict=strict)
             _say(
-                f"compiling the binding for TensorFlow {tf.__version__} into {folder}; "
+                f"compiling the binding for {target} into {folder}; "
                 "this takes a minute or two, once"
             )
             with _published_when_whole(path) as draft:
@@ -67,11 +91,11 @@ def build(native: Path, folder: Path, *, force: bool = False, strict: bool = Fal
             f"the binding could not be built in {folder} ({error}). Check CXX and the free space, "
             "or set TFOPS_CACHE_DIR to another folder."
         ) from error
-    return _open(path)
+    return _open(target, path)
 
 
 def remove_outdated(current: Path) -> None:
-    """Removes the bindings beside `current` that are for its TensorFlow but for other sources."""
+    """Removes the bindings beside `current` that are for its framework but for other sources."""
     version_and_machine = current.name.rpartition("-")[0]
     for path in current.parent.glob(f"{version_and_machine}-*.so"):
         if path != current:
@@ -83,14 +107,14 @@ def _search_path(native: Path) -> Iterator[Path]:
     yield from locations.cache_folders()
 
 
-def _already_mapped(name: str) -> Path | None:
+def _already_mapped(target: Target[Loaded], name: str) -> Path | None:
     """Returns the binding that this process holds already, since a second would break the ops."""
     try:
         mappings = os.fsdecode(Path("/proc/self/maps").read_bytes()).splitlines()
     except OSError:
         return None
     for mapping in mappings:
-        if f"/{BINDING_PREFIX}-" in mapping:
+        if f"/{target.file_prefix}" in mapping:
             path = Path(mapping.split(maxsplit=5)[-1].removesuffix(" (deleted)"))
             if path.name != name:
                 raise NativeUnavailableError(
@@ -100,22 +124,21 @@ def _already_mapped(name: str) -> Path | None:
     return None
 
 
-def _open(path: Path) -> Binding:
+def _open(target: Target[Loaded], path: Path) -> Binding[Loaded]:
     try:
-        return Binding(path, tf.load_op_library(str(path)))
-    except tf.errors.OpError as error:
+        return Binding(path, target.open(path))
+    except OSError as error:
         raise NativeUnavailableError(
-            f"the binding does not load in TensorFlow {tf.__version__} ({error.message}). Set CXX "
-            "to a compiler that suits this TensorFlow, or TFOPS_CACHE_DIR to a folder from which "
-            "code may run."
+            f"the binding does not load in {target} ({error}). Set CXX to a compiler that suits "
+            f"this {target.name}, or TFOPS_CACHE_DIR to a folder from which code may run."
         ) from error
 
 
-def _try_to_open(path: Path) -> Binding | None:
-    """The right name is no proof: the file may be damaged, or for another build of TensorFlow."""
+def _try_to_open(target: Target[Loaded], path: Path) -> Binding[Loaded] | None:
+    """The right name is no proof: the file may be damaged, or for another build of the target."""
     if elf.is_whole(path):
         with contextlib.suppress(NativeUnavailableError):
-            return _open(path)
+            return _open(target, path)
     return None
 
 

@@ -1,4 +1,4 @@
-"""Compiles the binding against the TensorFlow that is imported."""
+"""Compiles a binding against the framework that is installed."""
 
 import hashlib
 import os
@@ -7,66 +7,65 @@ import shlex
 import shutil
 import subprocess
 from pathlib import Path
-
-import tensorflow as tf
+from typing import Any
 
 from tfops._library import locations
 from tfops._library.errors import NativeUnavailableError
-
-BINDING_PREFIX = "libtfops_binding"
+from tfops._library.target import Target
 
 _COMPILE_FLAGS = ("-O1", "-DNDEBUG", "-fPIC")
 _LINK_FLAGS = ("-shared", "-s", "-Wl,-rpath,$ORIGIN")
 _STRICT_FLAGS = ("-Wall", "-Wextra", "-Werror")
-# XLA's headers include these by their short names.
-_EXTRA_INCLUDES = ("external/highwayhash", "external/farmhash_archive/src")
 # GNU ld is ten times slower than these on TensorFlow's libraries.
 _FAST_LINKERS = ("gold", "lld")
 _REPORTED_LINES = 15
 
 
-def binding_name(native: Path) -> str:
+def binding_name(target: Target[Any], native: Path) -> str:
     """Returns the binding's file name, which holds all that decides whether it fits.
 
     No path and no Python version goes into it, so a binding built on one host serves another.
     """
-    digest = hashlib.sha256(repr((_COMPILE_FLAGS, _LINK_FLAGS, _abi_flags())).encode())
+    digest = hashlib.sha256(repr((_COMPILE_FLAGS, _LINK_FLAGS, list(target.abi_flags))).encode())
     for source in sorted([*native.glob("src/**/*.cc"), *native.glob("src/**/*.h")]):
         digest.update(source.relative_to(native).as_posix().encode() + b"\0")
         digest.update(source.read_bytes() + b"\0")
-    return f"{BINDING_PREFIX}-tf{tf.__version__}-{platform.machine()}-{digest.hexdigest()[:16]}.so"
+    fit = f"{target.abi_version}-{platform.machine()}-{digest.hexdigest()[:16]}"
+    return f"{target.file_prefix}{fit}.so"
 
 
 class Compiler:
-    """A C++ compiler, and TensorFlow's headers. Construction fails if either is missing."""
+    """A C++ compiler, and a framework's headers. Construction fails if either is missing."""
 
-    def __init__(self, *, strict: bool = False) -> None:
-        self._command = _find_compiler()
-        include = Path(tf.sysconfig.get_include())
-        if not (include / "tensorflow/core/framework/op_kernel.h").is_file():
+    def __init__(self, target: Target[Any], *, strict: bool = False) -> None:
+        self._target = target
+        self._command = _find_compiler(target)
+        include = target.include_folders[0]
+        if not (include / target.header).is_file():
             raise NativeUnavailableError(
-                f"there is no binding for TensorFlow {tf.__version__}, and its C++ headers are not "
-                f"in {include}. Install a complete TensorFlow, or copy a binding from a host that "
-                "has one (`python -m tfops build --output FOLDER`) into TFOPS_CACHE_DIR."
+                f"there is no binding for {target}, and its C++ headers are not in {include}. "
+                f"Install a complete {target.name}, or copy a binding from a host that has one "
+                "(`python -m tfops build --output FOLDER`) into TFOPS_CACHE_DIR."
             )
-        self._flags = [*_COMPILE_FLAGS, *_abi_flags(), *(_STRICT_FLAGS if strict else ("-w",))]
-        for folder in ("", *_EXTRA_INCLUDES):
-            self._flags += ["-isystem", str(include / folder)]
+        self._flags = [*_COMPILE_FLAGS, *target.abi_flags, *(_STRICT_FLAGS if strict else ("-w",))]
+        for folder in target.include_folders:
+            self._flags += ["-isystem", str(folder)]
 
     def build(self, native: Path, output: Path) -> None:
         """Compiles the sources in `native` to `output`, whose folder takes the object files."""
-        sources = sorted(str(path.relative_to(native)) for path in native.glob("src/tf/*.cc"))
+        folder = native / "src" / self._target.sources
+        sources = sorted(str(path.relative_to(native)) for path in folder.glob("*.cc"))
         if not sources:
             raise NativeUnavailableError(
                 f"the binding's sources are not in {native / 'src'}. Install the package again."
             )
         scratch = output.parent
         object_file = str(scratch / "binding.o")
-        # TensorFlow's headers take nearly all the time, so the sources compile as one unit. Their
+        # A framework's headers take nearly all the time, so the sources compile as one unit. Their
         # relative paths keep the install's location out of the binary.
         unit = [word for source in sources[:-1] for word in ("-include", source)] + sources[-1:]
         self._run([*self._flags, "-Isrc", "-c", *unit, "-o", object_file], native, scratch)
-        self._run([object_file, *_link_flags(), "-o", str(output)], native, scratch)
+        self._run([object_file, *_link_flags(self._target), "-o", str(output)], native, scratch)
 
     def _run(self, arguments: list[str], native: Path, scratch: Path) -> None:
         result = subprocess.run(
@@ -81,14 +80,14 @@ class Compiler:
         )
         if result.returncode:
             raise NativeUnavailableError(
-                f"the binding for TensorFlow {tf.__version__} did not compile with "
+                f"the binding for {self._target} did not compile with "
                 f"`{shlex.join(self._command)}` (exit status {result.returncode}). Set CXX to a "
-                "working C++17 compiler, or use a TensorFlow version that this release supports."
-                + _excerpt(result.stdout)
+                f"working C++17 compiler, or use a {self._target.name} version that this release "
+                "supports." + _excerpt(result.stdout)
             )
 
 
-def _find_compiler() -> list[str]:
+def _find_compiler(target: Target[Any]) -> list[str]:
     chosen = os.environ.get("CXX", "").strip()
     try:
         candidates = [shlex.split(chosen)] if chosen else [["c++"], ["g++"], ["clang++"]]
@@ -99,26 +98,14 @@ def _find_compiler() -> list[str]:
             return [str(Path(path).absolute()), *arguments]
     missing = f"CXX={chosen!r} is not a compiler" if chosen else "no C++ compiler was found"
     raise NativeUnavailableError(
-        f"there is no binding for TensorFlow {tf.__version__}, and {missing}. Install g++ or "
-        "clang++ (or name one in CXX), or install a wheel that carries this binding."
+        f"there is no binding for {target}, and {missing}. Install g++ or clang++ (or name one in "
+        "CXX), or install a wheel that carries this binding."
     )
 
 
-def _abi_flags() -> list[str]:
-    return [flag for flag in tf.sysconfig.get_compile_flags() if not flag.startswith("-I")]
-
-
-def _link_flags() -> list[str]:
+def _link_flags(target: Target[Any]) -> list[str]:
     linkers = [f"-fuse-ld={name}" for name in _FAST_LINKERS if shutil.which(f"ld.{name}")]
-    major_version = tf.__version__.partition(".")[0]
-    return [
-        *_LINK_FLAGS,
-        *linkers[:1],
-        "-L.",
-        f"-l:{locations.CORE_NAME}",
-        *tf.sysconfig.get_link_flags(),
-        f"-l:libtensorflow_cc.so.{major_version}",
-    ]
+    return [*_LINK_FLAGS, *linkers[:1], "-L.", f"-l:{locations.CORE_NAME}", *target.link_flags]
 
 
 def _excerpt(output: str) -> str:

@@ -1,4 +1,4 @@
-"""The core library: the kernels, which know nothing of TensorFlow."""
+"""The core library: the kernels, which know of no framework."""
 
 import ctypes
 import sys
@@ -10,7 +10,12 @@ _REINSTALL = "Install the package again from source, on this host."
 
 
 class Core:
-    """The loaded core. The binding names it by soname, so it is loaded first."""
+    """The loaded core. A binding names it by soname, so it is loaded first.
+
+    Attributes:
+        path: Its file.
+        library: Its C interface.
+    """
 
     def __init__(self) -> None:
         if not sys.platform.startswith("linux"):
@@ -21,12 +26,12 @@ class Core:
         if not elf.is_whole(self.path):
             raise NativeUnavailableError(f"the core library {self.path} is damaged. {_REINSTALL}")
         try:
-            self._library = ctypes.CDLL(str(self.path))
+            self.library = ctypes.CDLL(str(self.path))
         except OSError as error:
             raise NativeUnavailableError(
                 f"the core library does not load ({error}). {_REINSTALL}"
             ) from error
-        self._library.tfops_launch_count.restype = ctypes.c_int64
+        self.library.tfops_launch_count.restype = ctypes.c_int64
 
     def instruction_set(self) -> str:
         """Returns the instruction set of the CPU kernels in use."""
@@ -39,7 +44,7 @@ class Core:
     def select_instruction_set(self, name: str, argument: str = "name") -> None:
         """Switches the CPU kernels; `argument` is what an error calls `name`."""
         choices = self.instruction_sets()
-        if name not in choices or not self._library.tfops_select_instruction_set(name.encode()):
+        if name not in choices or not self.library.tfops_select_instruction_set(name.encode()):
             raise ValueError(f"`{argument}` must be one of {choices} on this CPU, got {name!r}")
 
     def cuda_architectures(self) -> tuple[str, ...]:
@@ -52,10 +57,10 @@ class Core:
 
     def launch_count(self, kernels: str) -> int:
         """Returns the calls so far on an instruction set, or on "cuda"."""
-        return self._library.tfops_launch_count(kernels.encode())
+        return self.library.tfops_launch_count(kernels.encode())
 
     def _text(self, function_name: str) -> str:
-        function = self._library[function_name]
+        function = self.library[function_name]
         function.restype = ctypes.c_char_p
         return function().decode()
 

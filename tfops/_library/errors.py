@@ -6,4 +6,4 @@ class NativeUnavailableError(RuntimeError):
 
 
 class FallbackWarning(RuntimeWarning):
-    """The portable twins run in place of the native kernels."""
+    """The portable form runs in place of the native kernels."""

@@ -1,0 +1,60 @@
+"""Finds the framework that a program uses, and its adapter, without importing any other."""
+
+import contextlib
+import importlib
+import importlib.util
+import re
+import sys
+from types import ModuleType
+
+import wrapt
+
+from tfops import _library
+
+NAMES = ("tensorflow", "jax", "torch")
+# Each of these has `status()`, and `target()` if the framework needs a compiled binding.
+_BINDING_MODULES = {"tensorflow": "tfops._tensorflow.binding"}
+
+
+def _is_starting_command_line() -> bool:
+    # Python holds "-m" in argv[0] while it locates the module.
+    if sys.argv[:1] != ["-m"] or len(sys.orig_argv) <= len(sys.argv):
+        return False
+    return re.fullmatch(r"(-\w*m)?tfops", sys.orig_argv[-len(sys.argv)]) is not None
+
+
+# `python -m tfops` must come first: it chooses where to build, and explains a failure to load.
+is_command_line = _is_starting_command_line()
+
+
+def start() -> None:
+    """Reads the settings, and has the ops registered as soon as TensorFlow is imported."""
+    if not is_command_line:
+        _library.report(_library.core_problem())
+    wrapt.register_post_import_hook(
+        lambda _: importlib.import_module("tfops._tensorflow"), "tensorflow"
+    )
+
+
+def in_use() -> str | None:
+    """Returns the framework of this program, or None if none is installed.
+
+    That is Keras's backend, unless the program has imported a framework and not Keras.
+    """
+    if not sys.modules.get("keras") and (imported := list(filter(sys.modules.get, NAMES))):
+        return imported[0]
+    with contextlib.suppress(ImportError):  # Its backend may not be installed.
+        backend = importlib.import_module("keras").backend.backend()
+        if backend in NAMES:
+            return backend
+    return next(filter(importlib.util.find_spec, NAMES), None)
+
+
+def binding_module(framework: str) -> ModuleType | None:
+    """Imports the part of an adapter that loads the native kernels; None if there is none."""
+    if framework not in NAMES:
+        raise ValueError(f"`framework` must be one of {NAMES}, got {framework!r}")
+    if not importlib.util.find_spec(framework):
+        raise ValueError(f"`framework` must be installed, got {framework!r}")
+    name = _BINDING_MODULES.get(framework)
+    return importlib.import_module(name) if name else None

@@ -1,0 +1,9 @@
+"""The adapter for TensorFlow. Importing it registers the ops, and all that belongs to them.
+
+`import tfops` has this imported as soon as TensorFlow is. Registering on import, and not in a
+function, also holds when a module in here is the first to import TensorFlow.
+"""
+
+from tfops._tensorflow import binding
+
+binding.register()

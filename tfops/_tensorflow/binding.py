@@ -1,0 +1,90 @@
+"""TensorFlow's binding: what it is compiled against, and whether its ops may run."""
+
+import functools
+import threading
+from pathlib import Path
+from types import ModuleType
+
+import tensorflow as tf
+
+from tfops import _frameworks, _library
+from tfops._library import binding
+from tfops._library.target import Target
+
+# XLA's headers include the last two by their short names.
+_INCLUDE_FOLDERS = ("", "external/highwayhash", "external/farmhash_archive/src")
+
+_lock = threading.RLock()
+
+
+def register() -> None:
+    """Registers the ops with TensorFlow, without looking at any device."""
+    if not _frameworks.is_command_line:
+        _library.report(_loaded().problem)
+
+
+def ops() -> ModuleType | None:
+    """Returns the module of raw ops, or None when the portable form must run.
+
+    Raises:
+        NativeUnavailableError: The kernels cannot run, and `TFOPS_KERNELS` is `native`.
+    """
+    problem = _problem()
+    _library.report(problem)
+    return None if problem else registered_ops()
+
+
+def registered_ops() -> ModuleType | None:
+    """Returns the module of raw ops if it is loaded, even where new calls use the portable form."""
+    return _loaded().library
+
+
+def status() -> _library.Status:
+    """Returns how the native kernels stand under TensorFlow."""
+    return _library.Status(tf.__version__, _problem(), _gpus(), _loaded().path)
+
+
+def target() -> Target[ModuleType]:
+    """Returns what a binding for the imported TensorFlow is compiled against."""
+    include = Path(tf.sysconfig.get_include())
+    major_version = tf.__version__.partition(".")[0]
+    return Target(
+        name="TensorFlow",
+        version=tf.__version__,
+        tag="tf",
+        abi_version=tf.__version__,
+        sources="tf",
+        include_folders=[include / folder for folder in _INCLUDE_FOLDERS],
+        header="tensorflow/core/framework/op_kernel.h",
+        abi_flags=[flag for flag in tf.sysconfig.get_compile_flags() if not flag.startswith("-I")],
+        link_flags=[*tf.sysconfig.get_link_flags(), f"-l:libtensorflow_cc.so.{major_version}"],
+        open=_open,
+    )
+
+
+def _open(path: Path) -> ModuleType:
+    try:
+        return tf.load_op_library(str(path))
+    except tf.errors.OpError as error:
+        raise OSError(error.message) from error
+
+
+@functools.cache
+def _load_once() -> binding.Attempt[ModuleType]:
+    return binding.attempt(target())
+
+
+def _loaded() -> binding.Attempt[ModuleType]:
+    with _lock:
+        return _load_once()
+
+
+@functools.cache
+def _problem() -> str:
+    """Why the kernels cannot run. This starts the GPU driver, so an import must not ask."""
+    loaded = _loaded()
+    return _library.gpu_problem("TensorFlow") if loaded.library and _gpus() else loaded.problem
+
+
+def _gpus() -> tuple[str, ...]:
+    return tuple(device.name for device in tf.config.get_visible_devices("GPU"))
