@@ -1,22 +1,18 @@
 """Exports a model as a file of stock ops, which runs without this package."""
 
 import contextlib
-import importlib.util
 import os
 from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import keras
-import tensorflow as tf
-from tensorflow.core.protobuf import saved_model_pb2
 
-from keras_layers import _backends, _files
+from keras_layers import _files
+from keras_layers._export import litert, onnx, saved_model
 from tfops import _arguments, _kernels
 
-_SAVED_MODEL_GRAPH = "saved_model.pb"
 _FORMAT_OF_SUFFIX = {".onnx": "onnx", ".tflite": "litert"}
-_PYTHON_OPS = ("PyFunc", "PyFuncStateless", "EagerPyFunc")
 
 
 def export(
@@ -117,78 +113,23 @@ def _refusal(model: keras.Model, format_name: str, custom_ops: list[str]) -> str
     return message
 
 
-def _saved_model_custom_ops(folder: Path) -> Iterator[str]:
-    saved_model = saved_model_pb2.SavedModel.FromString((folder / _SAVED_MODEL_GRAPH).read_bytes())
-    for meta_graph in saved_model.meta_graphs:
-        graph = meta_graph.graph_def
-        functions = {function.signature.name: function for function in graph.library.function}
-        for nodes in (graph.node, *(function.node_def for function in functions.values())):
-            yield from (n.op for n in nodes if n.op not in functions and not _is_stock(n.op))
-
-
-def _is_stock(op: str) -> bool:
-    return op not in _PYTHON_OPS and (hasattr(tf.raw_ops, op) or op.startswith("Xla"))
-
-
 @contextlib.contextmanager
 def _nested_functions_inlined() -> Iterator[None]:
     """Traces through nested `tf.function`s, which the converters cannot open if they use XLA.
 
     Keras wraps grouped and channels-first convolutions in such functions.
     """
+    if keras.backend.backend() != "tensorflow":
+        yield
+        return
+    import tensorflow as tf
+
     previous = tf.config.functions_run_eagerly()
     tf.config.run_functions_eagerly(True)
     try:
         yield
     finally:
         tf.config.run_functions_eagerly(previous)
-
-
-def _onnx_options() -> dict[str, Any]:
-    needed = ("onnx", "tf2onnx") if _backends.is_tensorflow() else ("onnx",)
-    if missing := [name for name in needed if importlib.util.find_spec(name) is None]:
-        raise ImportError(
-            f"Export to ONNX needs {' and '.join(missing)}. Install keras-tfops with its extra "
-            "[onnx]: pip install '.[onnx]' in its checkout."
-        )
-    return {}
-
-
-def _onnx_custom_ops(file: Path) -> Iterator[str]:
-    import onnx
-
-    model = onnx.load(file)
-    local = {(function.domain, function.name) for function in model.functions}
-    nodes = [*model.graph.node, *(node for function in model.functions for node in function.node)]
-    while nodes:
-        node = nodes.pop()
-        if (
-            not onnx.defs.has(node.op_type, node.domain)
-            and (node.domain, node.op_type) not in local
-        ):
-            yield node.op_type
-        nodes.extend(inner for attribute in node.attribute for inner in attribute.g.node)
-
-
-def _litert_options() -> dict[str, Any]:
-    if tuple(map(int, keras.__version__.split(".")[:2])) < (3, 13):
-        raise ImportError(f"Export to LiteRT needs Keras 3.13 or later, not {keras.__version__}.")
-    # Keras's default admits TensorFlow's own kernels, which the plain interpreter lacks. An op with
-    # no built-in form is let through, to be refused in the same words as for the other formats.
-    built_in = {
-        "target_spec": {"supported_ops": [tf.lite.OpsSet.TFLITE_BUILTINS]},
-        "allow_custom_ops": True,
-    }
-    return built_in if _backends.is_tensorflow() else {}
-
-
-def _litert_custom_ops(file: Path) -> Iterator[str]:
-    from tensorflow.lite.python import schema_py_generated as schema
-
-    model = schema.Model.GetRootAs(file.read_bytes())
-    for i in range(model.OperatorCodesLength()):
-        if name := model.OperatorCodes(i).CustomCode():
-            yield name.decode().removeprefix("Flex")
 
 
 class _Format(NamedTuple):
@@ -199,7 +140,7 @@ class _Format(NamedTuple):
 
 
 _FORMATS = {
-    "tf_saved_model": _Format("", dict, contextlib.nullcontext, _saved_model_custom_ops),
-    "onnx": _Format("", _onnx_options, _nested_functions_inlined, _onnx_custom_ops),
-    "litert": _Format(".tflite", _litert_options, _nested_functions_inlined, _litert_custom_ops),
+    "tf_saved_model": _Format("", dict, contextlib.nullcontext, saved_model.custom_ops),
+    "onnx": _Format("", onnx.options, _nested_functions_inlined, onnx.custom_ops),
+    "litert": _Format(".tflite", litert.options, _nested_functions_inlined, litert.custom_ops),
 }

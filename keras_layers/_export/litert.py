@@ -1,0 +1,31 @@
+"""LiteRT."""
+
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+import keras
+
+
+def options() -> dict[str, Any]:
+    if tuple(map(int, keras.__version__.split(".")[:2])) < (3, 13):
+        raise ImportError(f"Export to LiteRT needs Keras 3.13 or later, not {keras.__version__}.")
+    if keras.backend.backend() != "tensorflow":
+        return {}
+    import tensorflow as tf
+
+    # Keras's default admits TensorFlow's own kernels, which the plain interpreter lacks. An op with
+    # no built-in form is let through, to be refused in the same words as for the other formats.
+    return {
+        "target_spec": {"supported_ops": [tf.lite.OpsSet.TFLITE_BUILTINS]},
+        "allow_custom_ops": True,
+    }
+
+
+def custom_ops(file: Path) -> Iterator[str]:
+    from tensorflow.lite.python import schema_py_generated as schema
+
+    model = schema.Model.GetRootAs(file.read_bytes())
+    for i in range(model.OperatorCodesLength()):
+        if name := model.OperatorCodes(i).CustomCode():
+            yield name.decode().removeprefix("Flex")

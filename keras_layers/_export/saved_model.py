@@ -1,0 +1,23 @@
+"""TensorFlow's SavedModel."""
+
+from collections.abc import Iterator
+from pathlib import Path
+
+_PYTHON_OPS = ("PyFunc", "PyFuncStateless", "EagerPyFunc")
+
+
+def custom_ops(folder: Path) -> Iterator[str]:
+    from tensorflow.core.protobuf import saved_model_pb2
+
+    saved_model = saved_model_pb2.SavedModel.FromString((folder / "saved_model.pb").read_bytes())
+    for meta_graph in saved_model.meta_graphs:
+        graph = meta_graph.graph_def
+        functions = {function.signature.name: function for function in graph.library.function}
+        for nodes in (graph.node, *(function.node_def for function in functions.values())):
+            yield from (n.op for n in nodes if n.op not in functions and not _is_stock(n.op))
+
+
+def _is_stock(op: str) -> bool:
+    import tensorflow as tf
+
+    return op not in _PYTHON_OPS and (hasattr(tf.raw_ops, op) or op.startswith("Xla"))
