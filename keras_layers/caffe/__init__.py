@@ -9,7 +9,7 @@ model = caffe.load("deploy.prototxt", "weights.caffemodel")
 
 from keras_layers.caffe import layers
 from keras_layers.caffe._api import inspect, load, read_mean
-from keras_layers.caffe._build.report import LayerReport, Report
+from keras_layers.caffe._model.report import LayerReport, Report
 from keras_layers.caffe._net.names import get_layer
 from keras_layers.caffe._problems import CaffeError, CaffeWarning, Problem
 from keras_layers.caffe._types.context import LayerContext

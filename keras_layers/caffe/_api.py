@@ -7,8 +7,8 @@ from typing import Any
 import keras
 import numpy as np
 
-from keras_layers.caffe._build.plan import Plan
-from keras_layers.caffe._build.report import Report, describe
+from keras_layers.caffe._model.plan import Plan
+from keras_layers.caffe._model.report import Report, describe
 from keras_layers.caffe._options import (
     DATA_FORMATS,
     Converter,

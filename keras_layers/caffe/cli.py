@@ -16,7 +16,7 @@ import keras
 
 import keras_layers
 from keras_layers.caffe._api import inspect, make_plan
-from keras_layers.caffe._build.report import Report
+from keras_layers.caffe._model.report import Report
 from keras_layers.caffe._options import DATA_FORMATS, PHASES
 from keras_layers.caffe._problems import CaffeError, Problem, printable, quote
 from keras_layers.caffe._verify import compare

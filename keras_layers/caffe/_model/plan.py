@@ -1,6 +1,5 @@
 """From the files to a checked plan, and from the plan to a model."""
 
-from keras_layers.caffe._types import types_in
 import functools
 import itertools
 import re
@@ -11,19 +10,24 @@ from typing import Any
 
 import keras
 
-from keras_layers.caffe._net import signs
-from keras_layers.caffe._net.graph import trace, with_suggestion
-from keras_layers.caffe._net.inputs import declared_shape, missing_shape, preprocessing, requested_shape
 from keras_layers.caffe import _limits
+from keras_layers.caffe._model.builder import Builder, Pass
+from keras_layers.caffe._net import signs
+from keras_layers.caffe._net.graph import Value, trace, with_suggestion
+from keras_layers.caffe._net.inputs import (
+    declared_shape,
+    missing_shape,
+    preprocessing,
+    requested_shape,
+)
+from keras_layers.caffe._net.names import accept_caffe_names, plain_name
+from keras_layers.caffe._net.parameters import Parameters
+from keras_layers.caffe._options import Options
+from keras_layers.caffe._problems import CaffeError, Problem, file_error, in_file_order, quote
 from keras_layers.caffe._read.prototxt import read_net
 from keras_layers.caffe._read.weights import read_weights
-from keras_layers.caffe._build.builder import Builder, Pass
+from keras_layers.caffe._types import types_in
 from keras_layers.caffe._types.context import check_shape
-from keras_layers.caffe._net.graph import Value
-from keras_layers.caffe._net.names import accept_caffe_names, plain_name
-from keras_layers.caffe._options import Options
-from keras_layers.caffe._net.parameters import Parameters
-from keras_layers.caffe._problems import CaffeError, Problem, file_error, in_file_order, quote
 from keras_layers.caffe.layers._base import Shape
 
 Shapes = dict[Value, Shape]

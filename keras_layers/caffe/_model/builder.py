@@ -8,8 +8,12 @@ from typing import Any
 
 import keras
 
-from keras_layers.caffe._net import signs
 from keras_layers.caffe import _limits
+from keras_layers.caffe._net.graph import Graph, Node, Value
+from keras_layers.caffe._net.names import Names
+from keras_layers.caffe._net.parameters import Parameter, Parameters
+from keras_layers.caffe._options import Converter, Options
+from keras_layers.caffe._problems import Problem, quote
 from keras_layers.caffe._types.context import (
     LayerContext,
     Tensor,
@@ -18,11 +22,6 @@ from keras_layers.caffe._types.context import (
     check_shape,
     stored_order,
 )
-from keras_layers.caffe._net.graph import Graph, Node, Value
-from keras_layers.caffe._net.names import Names
-from keras_layers.caffe._options import Converter, Options
-from keras_layers.caffe._net.parameters import Parameter, Parameters
-from keras_layers.caffe._problems import Problem, quote
 from keras_layers.caffe.layers._base import Shape
 
 _WRONG_IN_PLACE = "Caffe computes this layer wrongly in place; give it a top of its own"

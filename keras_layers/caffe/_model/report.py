@@ -4,8 +4,8 @@ import math
 from dataclasses import dataclass
 from typing import Any
 
+from keras_layers.caffe._model.plan import Plan
 from keras_layers.caffe._net.graph import Node
-from keras_layers.caffe._build.plan import Plan
 from keras_layers.caffe._problems import Problem
 from keras_layers.caffe.layers._base import Shape
 
