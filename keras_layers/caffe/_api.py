@@ -37,6 +37,9 @@ def load(
 ) -> keras.Model:
     """Loads a Caffe net as a functional Keras model that computes the same, or refuses it.
 
+    On a recent GPU, turn TF32 off to get Caffe's results to float32's precision; see
+    docs/caffe.md.
+
     Args:
         prototxt: The net: a deploy or a training file, of any age.
         weights: A binary or HDF5 weights file. Without one, the file's fillers give the weights.
@@ -49,7 +52,7 @@ def load(
         custom_layers: A function for each layer type to add or replace; see `LayerContext`.
         phase: `"test"` or `"train"`, for the layers' include and exclude rules.
         stages: Stages for those rules, beside the file's own.
-        level: The level for those rules; by default the file's.
+        level: The level for those rules; by default the file's, whereas Caffe's is 0.
 
     Returns:
         The model. One output is a tensor, and several are a dict by blob name. Several inputs

@@ -11,6 +11,7 @@ WEIGHTS_BYTES = 2 * 2**30
 # Caffe adds Split layers to the net that it saves, and an HDF5 file has an entry for each blob.
 RECORDS = 10 * LAYERS
 PARAMETERS = 2**29
+TENSORFLOW_AXES = 8  # only warned of
 # These two are Caffe's own.
 BLOB_AXES = 32
 BLOB_ELEMENTS = 2**31 - 1

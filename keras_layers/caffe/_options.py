@@ -27,6 +27,7 @@ class Options:
     phase: str
     stages: list[str]
     level: int | None
+    shapes_hold_batch: bool = False  # otherwise each shape's length tells
 
 
 def checked_options(
@@ -75,7 +76,7 @@ def check_choice(argument: str, value: Any, choices: Sequence[str]) -> None:
 
 
 def _refuse(error: type[Exception], argument: str, rule: str, value: Any) -> NoReturn:
-    raise error(f"`{argument}` must {rule}. Received: {argument}={value!r}")
+    raise error(f"`{argument}` must {rule}. Received: {argument}={value!r:.200}")
 
 
 def _is_integer(value: Any) -> bool:

@@ -4,11 +4,18 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 
 _LONGEST_QUOTE = 200
+_LONGEST_LINE = 800
+_LONGEST_LIST = 4000
 
 
 def printable(text: str) -> str:
     """Escapes control characters, so that text from a file cannot drive a terminal."""
     return "".join(c if c.isprintable() else ascii(c)[1:-1] for c in text)
+
+
+def _shortened(text: str, limit: int) -> str:
+    """Drops the middle, since a message often ends in its remedy."""
+    return text if len(text) <= limit else f"{text[: limit * 3 // 4]}...{text[-limit // 4 :]}"
 
 
 def quote(text: str) -> str:
@@ -35,7 +42,7 @@ class Problem:
         if self.layer is not None:
             places.append(f"layer {quote(self.layer)}")
         message = printable(self.message)
-        return f"{', '.join(places)}: {message}" if places else message
+        return _shortened(f"{', '.join(places)}: {message}" if places else message, _LONGEST_LINE)
 
 
 class CaffeError(ValueError):
@@ -43,7 +50,7 @@ class CaffeError(ValueError):
 
     Attributes:
         path: The file at fault.
-        problems: Every `Problem` found, in the order of the file.
+        problems: Every `Problem` found, in the order of the file. The message shows the first few.
     """
 
     def __init__(self, path: str, problems: Iterable[Problem]) -> None:
@@ -54,8 +61,17 @@ class CaffeError(ValueError):
     def __str__(self) -> str:
         if len(self.problems) == 1:
             return f"{self.path}: {self.problems[0]}"
-        lines = [f"{self.path}: {len(self.problems)} problems", *map(str, self.problems)]
+        lines = [f"{self.path}: {len(self.problems):,} problems"]
+        for shown, problem in enumerate(self.problems):
+            if sum(map(len, lines)) > _LONGEST_LIST:
+                rest = len(self.problems) - shown
+                lines.append(f"and {rest:,} more; the error's `problems` and `inspect` list all")
+                break
+            lines.append(str(problem))
         return "\n  ".join(lines)
+
+    def __repr__(self) -> str:
+        return f"{type(self).__name__}({str(self)!r})"
 
 
 class CaffeWarning(UserWarning):

@@ -1,8 +1,10 @@
 """Compares a loaded net with blobs that Caffe computed."""
 
+import contextlib
 import zipfile
 import zlib
-from dataclasses import dataclass
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -10,13 +12,15 @@ import keras
 import numpy as np
 
 from keras_layers.caffe import _limits
-from keras_layers.caffe._api import make_plan
+from keras_layers.caffe._model.plan import Plan
 from keras_layers.caffe._net.graph import Graph, trace, with_suggestion
+from keras_layers.caffe._net.inputs import declared_shape
 from keras_layers.caffe._options import checked_options
 from keras_layers.caffe._problems import Problem, file_error, quote
 from keras_layers.caffe._read.prototxt import read_net
 from keras_layers.caffe._types import types_in
 from keras_layers.caffe._types.context import caffe_order, stored_order
+from keras_layers.caffe.layers._base import Shape
 
 Arrays = dict[str, np.ndarray]
 
@@ -44,20 +48,21 @@ def compare(
     net = read_net(prototxt)
     whole_net = trace(net, types_in(net, checked), checked)
     inputs, expected, skipped = _sort_arrays(reference, whole_net)
-    options["outputs"] = list(expected)
     inputs = {k: x.transpose(stored_order(x.ndim, checked.data_format)) for k, x in inputs.items()}
-    # Where the file declares no shape, only four sizes or more are taken to hold the batch.
-    options["input_shape"] = {k: x.shape if x.ndim >= 4 else x.shape[1:] for k, x in inputs.items()}
-    plan = make_plan(prototxt, weights, **options)
+    shapes: dict[str | None, Shape] = {name: x.shape for name, x in inputs.items()}
+    checked = replace(checked, outputs=list(expected), input_shapes=shapes, shapes_hold_batch=True)
+    plan = Plan(prototxt, weights, checked)
     for value in plan.graph.inputs:
         if value.blob not in inputs:
             raise file_error(reference, f"there is no array for the input {quote(value.blob)}")
+        declared = declared_shape(value.producer.layer, value.producer.tops.index(value))
+        if declared and len(declared) != inputs[value.blob].ndim:
+            raise file_error(reference, "an input array has not as many axes as the net's input")
     model, warnings = plan.build()
 
     feed = [inputs[value.blob] for value in plan.graph.inputs]
-    if any(x.shape[1:] != spec.shape[1:] for x, spec in zip(feed, model.inputs, strict=True)):
-        raise file_error(reference, "an input array has not as many axes as the net's input")
-    results = model(feed if len(feed) > 1 else feed[0], training=False)
+    with _without_tf32():
+        results = model(feed if len(feed) > 1 else feed[0], training=False)
 
     comparisons = []
     for node in plan.graph.used:
@@ -73,6 +78,29 @@ def compare(
     if skipped:
         warnings.append(Problem(f"not compared: {', '.join(map(quote, skipped))}"))
     return comparisons, warnings
+
+
+@contextlib.contextmanager
+def _without_tf32() -> Iterator[None]:
+    """By default a recent GPU rounds a convolution's float32 operands to 10 bits."""
+    with contextlib.ExitStack() as restore:
+        if keras.config.backend() == "tensorflow":
+            import tensorflow as tf
+
+            enable = tf.config.experimental.enable_tensor_float_32_execution
+            restore.callback(enable, tf.config.experimental.tensor_float_32_execution_enabled())
+            enable(False)
+        elif keras.config.backend() == "jax":
+            import jax
+
+            restore.enter_context(jax.default_matmul_precision("highest"))
+        elif keras.config.backend() == "torch":
+            import torch
+
+            for library in (torch.backends.cudnn, torch.backends.cuda.matmul):
+                restore.callback(setattr, library, "allow_tf32", library.allow_tf32)
+                library.allow_tf32 = False
+        yield
 
 
 def _read_arrays(path: str) -> Arrays:
@@ -92,17 +120,19 @@ def _sort_arrays(path: str, graph: Graph) -> tuple[Arrays, Arrays, list[str]]:
     """The inputs, the blobs to compare, and the names of arrays that are neither."""
     fed = {top for node in graph.selected if node.is_input for top in node.layer.tops}
     made = {top for node in graph.selected if not node.is_input for top in node.layer.tops}
-    losses = {top for node in graph.losses for top in node.layer.tops}
+    # An output of the net that Caffe overwrites is compared, and so refused as `load` refuses it.
+    left_out = graph.overwritten - set(graph.outputs)
+    left_out.update(top for node in graph.losses for top in node.layer.tops)
     inputs, expected, skipped = {}, {}, []
     for key, array in _read_arrays(path).items():
         role, _, name = ("", "", key) if key in fed | made else key.partition("/")
         if name in fed and role in ("", "input"):
             inputs[name] = array
-        elif name in made - losses and role in ("", "output"):
+        elif name in made - left_out and role in ("", "output"):
             expected[name] = array
         elif "_split_" in key:  # a top of one of the Split layers that Caffe adds
             continue
-        elif role in ("input", "output") and name not in losses | fed:
+        elif role in ("input", "output") and name not in left_out | fed:
             wrong = with_suggestion(name, fed if role == "input" else made)
             raise file_error(path, f"the net has no such {role}: {wrong}")
         else:

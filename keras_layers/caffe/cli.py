@@ -7,14 +7,12 @@ import math
 import os
 import re
 import sys
-import tempfile
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import Any
 
-import keras
-
 import keras_layers
+from keras_layers._files import write_whole
 from keras_layers.caffe._api import inspect, make_plan
 from keras_layers.caffe._model.report import Report
 from keras_layers.caffe._options import DATA_FORMATS, PHASES
@@ -240,19 +238,12 @@ def _convert(args: argparse.Namespace) -> int:
     model, warnings = plan.build(free_size=kind != "litert")
     _warn(warnings)
     if kind == "keras":
-        _save(model, args.output)
+        with write_whole(args.output, ".keras") as draft:
+            model.save(draft)
     else:
         keras_layers.export(model, args.output, format=kind, verbose=False)
     print(f"Wrote {args.output}: {model.count_params():,} parameters, input {model.input_shape}")
     return _SUCCESS
-
-
-def _save(model: keras.Model, path: Path) -> None:
-    """Saves the whole file or none of it."""
-    with tempfile.TemporaryDirectory(dir=path.parent, prefix=".caffe-to-keras-") as folder:
-        draft = Path(folder) / "model.keras"
-        model.save(draft)
-        draft.replace(path)
 
 
 def _verify(args: argparse.Namespace) -> int:

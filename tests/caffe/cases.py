@@ -156,6 +156,7 @@ CASES = {
     "softmax": Case("Softmax", "", oracle.softmax),
     "softmax_last_axis": Case(
         "Softmax", "softmax_param { axis: -1 }", lambda x: oracle.softmax(x, -1)),
+    "softmax_six_axes": Case("Softmax", "", oracle.softmax, (), ((2, 3, 2, 1, 2, 2),)),
     "dropout": Case("Dropout", "", lambda x: x),
     "batch_norm": Case(
         "BatchNorm", "batch_norm_param { eps: 0.01 }", standardised,

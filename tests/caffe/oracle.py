@@ -76,3 +76,13 @@ def lrn_within_channel(x, size, alpha, beta=0.75):
 
 def softmax(x, axis=1):
     return np.exp(x) / np.exp(x).sum(axis, keepdims=True)
+
+
+def batch_norm_blobs(batches, fraction, blobs=None):
+    """A BatchNorm's sums and scale factor after training on these batches."""
+    blobs = blobs or [0, 0, np.zeros(1)]
+    for x in batches:
+        values = x.swapaxes(0, 1).reshape(x.shape[1], -1).astype(float)
+        news = (values.mean(1), values.var(1, ddof=1), 1)
+        blobs = [fraction * old + new for old, new in zip(blobs, news, strict=True)]
+    return blobs

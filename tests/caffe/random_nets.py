@@ -135,7 +135,12 @@ def crop(r):
 NUMBERS = (0, 1, -1, 0.5, 2)
 TYPES = {
     "AbsVal": simple(),
-    "BatchNorm": simple("batch_norm_param", eps=(1e-3, 0.5), use_global_stats=("true", "false")),
+    "BatchNorm": simple(
+        "batch_norm_param",
+        eps=(1e-3, 0.5),
+        use_global_stats=("true", "false"),
+        moving_average_fraction=(0, 0.9, 1, 1.5),
+    ),
     "Bias": broadcast("bias_param"),
     "BNLL": simple(),
     "Concat": concat,

@@ -3,7 +3,8 @@
     run_caffe.py FOLDER...
 
 Each folder holds `net.prototxt`. If Caffe takes the net, the folder gets random weights in
-`weights.caffemodel` and `weights.h5`, and the inputs and outputs in `blobs.npz`.
+`weights.caffemodel` and `weights.h5`, and the inputs and outputs in `blobs.npz`. Its BatchNorm
+layers are then trained on the inputs, twice, and saved in `trained.caffemodel`.
 """
 
 import os
@@ -28,6 +29,12 @@ def record(caffe, folder):
         net.blobs[name].data[...] = blobs["input/" + name]
     blobs.update(("output/" + name, value) for name, value in net.forward().items())
     np.savez(str(folder / "blobs.npz"), **blobs)
+    if any(layer.type == "BatchNorm" for layer in net.layers):
+        net = caffe.Net(str(folder / "net.prototxt"), caffe.TRAIN)
+        net.copy_from(str(folder / "weights.caffemodel"))
+        for step in range(2):
+            net.forward(**{name: blobs["input/" + name] + step for name in net.inputs})
+        net.save(str(folder / "trained.caffemodel"))
 
 
 def main():

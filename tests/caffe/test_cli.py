@@ -9,9 +9,10 @@ import pytest
 import tensorflow as tf
 
 from keras_layers.caffe import cli
-from tests.caffe.files import dense, layer, write, write_net
-from tests.caffe.nets import IMAGES, NET, WEIGHTS, blobs
+from tests.caffe.files import dense, input_layer, layer, write, write_net
+from tests.caffe.nets import IMAGES, INPUT, NET, WEIGHTS, blobs
 from tests.caffe.running import assert_close, randn, run, to_layout
+from tests.export.folders import contents, room_for, umask
 from tests.support.process import run_python
 
 FILES = "net.prototxt net.caffemodel"
@@ -105,6 +106,41 @@ def test_convert_to_litert_keeps_the_declared_size(command):
     assert_close(y, to_layout(blobs()["norm"]))
 
 
+@pytest.mark.parametrize("name", ["out.keras", "served"])
+def test_convert_writes_as_a_plain_write_does(name, command):
+    Path("store").mkdir()
+    Path(name).symlink_to(f"store/{name}")
+    with umask(0o027):
+        assert command(f"convert {FILES} -o {name}")[0] == 0
+    written = [path for path in Path("store").rglob("*") if path.is_file()]
+    assert {path.stat().st_mode & 0o777 for path in written} == {0o640}
+    written[0].write_text("old")
+    written[0].chmod(0o604)
+    assert command(f"convert {FILES} -o {name}")[0] == 0
+    assert Path(name).is_symlink()
+    assert (written[0].stat().st_mode & 0o777, written[0].read_bytes() != b"old") == (0o604, True)
+
+
+@pytest.mark.parametrize(
+    "name",
+    [
+        "out.keras",
+        "served",
+        *(pytest.param(n, marks=pytest.mark.slow) for n in ("a.onnx", "a.tflite")),
+    ],
+)
+def test_convert_without_room(name, command):
+    weights = {"fc": [randn(600, 600), randn(600)]}
+    write_net(Path(), input_layer(1, 600) + dense("fc", "data", 600), weights)
+    before = contents(Path())
+    with room_for(2**20):
+        status, _, err = command(f"convert {FILES} -o {name}")
+    assert status == 2
+    assert err.endswith(": File too large\n")
+    assert "Traceback" not in err
+    assert contents(Path()) == before
+
+
 def test_verify(command):
     save_reference(fc_fc_0_split_0=blobs()["fc"])  # Caffe adds such blobs.
     status, out, err = command(f"verify {FILES} --reference blobs.npz")
@@ -119,6 +155,22 @@ def test_verify_names_the_first_blob_that_diverges(wrong, command):
     status, out, _ = command(f"verify {FILES} --reference blobs.npz")
     assert status == 1
     assert "diverges is 'pool'" in out
+
+
+def test_verify_runs_a_net_of_fixed_batch_at_the_references(command):
+    x, block = randn(3, 4), "reshape_param { shape { dim: [1, -1, 2] } }"
+    write_net(Path(), input_layer(1, 4) + layer("Reshape", "r", "data", settings=block), WEIGHTS)
+    np.savez("blobs.npz", data=x, r=x.reshape(1, 6, 2))
+    assert command(f"verify {FILES} --reference blobs.npz")[0] == 0
+
+
+def test_verify_leaves_out_a_blob_that_caffe_overwrites_later(command):
+    text = INPUT + layer("TanH", "t", "data") + layer("Flatten", "f", "t")
+    write_net(Path(), text + layer("ReLU", "r", "f", "f"), WEIGHTS)
+    y = np.tanh(IMAGES).clip(0)
+    np.savez("blobs.npz", data=IMAGES, t=y, f=y.reshape(2, -1))
+    status, _, err = command(f"verify {FILES} --reference blobs.npz")
+    assert (status, "not compared: 't'" in err) == (0, True)
 
 
 def test_verify_takes_the_shape_from_the_reference(command):

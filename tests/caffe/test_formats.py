@@ -42,6 +42,9 @@ PROTOTXTS = {
     "cr": NET.replace("\n", " # note\r"),
     "byte_order_mark": codecs.BOM_UTF8 + NET.encode(),
     "utf_16": NET.encode("utf-16"),
+    "utf_16_big_endian": "\ufeff# 上不\n".encode("utf-16-be") + NET.encode("utf-16-be"),
+    "utf_16_unmarked": NET.encode("utf-16-le"),
+    "utf_32": NET.encode("utf-32"),
     "latin_1_comment": "# Café {\n".encode("latin-1") + NET.encode(),
     "gbk_comment": "# 卷积层 '\n".encode("gbk") + NET.encode(),
     "last_line_a_comment": NET + "# the end",
@@ -86,6 +89,15 @@ def test_hdf5_weights_whatever_their_suffix(tmp_path):
 def test_weights_of_other_layers_are_ignored(load):
     model = load(NET, {"auxiliary": [randn(7)], **WEIGHTS})
     assert_close(run(model, IMAGES), blobs()["prob"])
+
+
+@pytest.mark.parametrize("name", ["é".encode("latin-1"), "卷积".encode("gbk"), "层".encode()])
+def test_names_match_byte_for_byte(name, tmp_path):
+    stand_in = "Q" * len(name)
+    files = ((INPUT + layer("Bias", stand_in, "data")).encode(), caffemodel({stand_in: [[1, 1]]}))
+    net, weights = (content.replace(stand_in.encode(), name) for content in files)
+    model = caffe.load(write(tmp_path / "net", net), write(tmp_path / "weights", weights))
+    assert_close(run(model, IMAGES), IMAGES + 1)
 
 
 def test_weights_inside_the_prototxt(load):

@@ -49,8 +49,64 @@ def test_the_size_is_fixed_where_another_would_give_an_empty_window(load):
 
 
 def test_a_literal_batch_size_in_a_reshape_stays_free(load):
-    reshape = layer("Reshape", "r", "data", settings="reshape_param { shape { dim: [5, 96] } }")
-    assert_close(run(load(INPUT + reshape), IMAGES), IMAGES.reshape(2, 96))
+    assert_close(run(load(INPUT + reshape("r", "data", 5, 96)), IMAGES), IMAGES.reshape(2, 96))
+
+
+def reshape(name, bottom, *dims):
+    block = f"reshape_param {{ shape {{ dim: {list(dims)} }} }}"
+    return layer("Reshape", name, bottom, settings=block)
+
+
+@pytest.mark.parametrize("options", [{}, {"input_shape": (None, None, None, 2)}])
+@pytest.mark.parametrize("first", ["", reshape("rows", "data", -1, 2)], ids=["direct", "via_rows"])
+def test_a_literal_batch_size_beside_a_free_size_is_fixed(first, options, load):
+    text = input_layer(1, 2, 3, 3) + first + reshape("r", "rows" if first else "data", 1, -1, 2)
+    with pytest.warns(caffe.CaffeWarning, match="layer 'r'.*merge the images.*`dim: 0`"):
+        model = load(text, **options)
+    assert model.input_shape == (1, None, None, 2)
+    assert_close(run(model, IMAGES[:1]), IMAGES[:1].reshape(1, -1, 2))
+    with pytest.raises(ValueError, match="only batches of 1"):
+        run(model, IMAGES)
+
+
+def test_a_fixed_batch_size_holds_after_a_reload_and_in_a_graph(load, tmp_path):
+    with pytest.warns(caffe.CaffeWarning, match="batch size"):
+        load(input_layer(2, 4) + reshape("r", "data", 2, -1, 2)).save(tmp_path / "model.keras")
+    model, x = keras.saving.load_model(tmp_path / "model.keras"), randn(4, 4)
+    assert_close(model.predict(x, batch_size=2, verbose=0), x.reshape(4, 2, 2))
+    with pytest.raises(Exception, match=r"only batches of 2|reshape"):
+        model.predict(x, batch_size=3, verbose=0)
+
+
+def test_only_the_inputs_of_such_a_reshape_are_fixed(load):
+    text = input_layer(1, 4) + input_layer(9, 5, name="boxes") + layer("ReLU", "other", "boxes")
+    with pytest.warns(caffe.CaffeWarning, match="batch size"):
+        assert load(text + reshape("r", "data", 1, -1)).input_shape == [(1, 4), (None, 5)]
+    assert load(text + reshape("r", "data", 0, -1)).input_shape == [(None, 4), (None, 5)]
+
+
+def test_the_batch_size_of_hdf5_data_counts_as_declared(load):
+    text = layer("HDF5Data", "d", "", "x", "hdf5_data_param { batch_size: 3 }")
+    with pytest.warns(caffe.CaffeWarning, match="batch size"):
+        assert load(text + reshape("r", "x", 3, -1), input_shape=(6,)).input_shape == (3, 6)
+
+
+def test_the_files_own_level_is_reported_where_it_matters(load):
+    text = (
+        "state { level: 2 }" + NET + layer("TanH", "t", "prob", "prob", "include { min_level: 1 }")
+    )
+    with pytest.warns(caffe.CaffeWarning, match=r"level, 2, .*`level=0`.*: 't'$"):
+        assert_close(run(load(text, WEIGHTS), IMAGES), np.tanh(blobs()["prob"]))
+    assert_close(run(load(text, WEIGHTS, level=0), IMAGES), blobs()["prob"])
+    load(text, level=2)
+    load(text, outputs=["fc"])
+
+
+@pytest.mark.skipif(keras.config.backend() != "tensorflow", reason="TensorFlow's limit")
+def test_more_axes_than_tensorflow_has_kernels_for(load):
+    load(input_layer(*[1] * 8) + layer("ELU", "e", "data"))
+    with pytest.warns(caffe.CaffeWarning, match="9 axes"):
+        load(input_layer(*[1] * 9) + layer("ELU", "e", "data"))
 
 
 def test_a_net_that_mixes_its_samples_keeps_its_batch_size(load):
@@ -107,7 +163,7 @@ def test_layers_are_found_by_their_caffe_names(load, tmp_path):
     model.save(tmp_path / "model.keras")
     reloaded = keras.saving.load_model(tmp_path / "model.keras")
     assert [caffe.get_layer(reloaded, name).units for name in names] == [1, 2, 3, 4, 5, 6, 7]
-    assert model.get_layer("a/b").units == 1
+    assert [model.get_layer(name).units for name in names] == [1, 2, 3, 4, 5, 6, 7]
     assert model.get_layer(name="a_b").units == 2
     assert model.get_layer(index=1).units == 1
     with pytest.raises(ValueError, match="c/d"):

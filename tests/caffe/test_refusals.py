@@ -133,6 +133,8 @@ BINARY = caffemodel(WEIGHTS)
         (NET, BINARY[:6], "truncated"),
         (NET, b"", "empty"),
         (BINARY, NET, "swapped"),
+        (b"\n\0" + BINARY[5:], NET, "binary file"),
+        (NET, b"\n\0" + BINARY[5:-10], "file is truncated"),
         (NET, NET, "swapped"),
         (NET, LFS_POINTER, "Git LFS pointer"),
         (LFS_POINTER, BINARY, "Git LFS pointer"),
@@ -208,6 +210,18 @@ def test_a_weights_file_past_the_limit_is_not_read(tmp_path):
         file.truncate(_limits.WEIGHTS_BYTES + 1)
     with pytest.raises(caffe.CaffeError, match="size limit"):
         caffe.load(write(tmp_path / "net", NET), tmp_path / "weights")
+
+
+def test_a_message_is_short_and_the_problems_are_whole(refusal):
+    error = refusal(INPUT + "".join(layer("Mish", f"m{i}", "data") for i in range(3000)))
+    assert [problem.layer for problem in error.problems] == [f"m{i}" for i in range(3000)]
+    assert max(len(str(error)), len(repr(error))) < 5500
+    shown = str(error).count("'Mish'")
+    assert f"and {3000 - shown:,} more; the error's `problems`" in str(error)
+
+    error = refusal(INPUT + conv("c", "data", 1) + layer("Eltwise", "e", "data " * 999 + "c"))
+    assert len(str(error)) < 1100
+    assert error.problems[0].message.count("(5, 2, 6, 8)") == 999
 
 
 def test_names_cannot_drive_a_terminal(refusal):

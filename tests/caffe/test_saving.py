@@ -90,12 +90,15 @@ CONFIGS = {
     },
     "Crop": {"offsets": (None, 1)},
     "Elementwise": {"function": "clip", "constants": (0, 6)},
+    "FixedBatch": {"size": 2},
     "Normalize": {"axes": (1, 2), "scale_axes": (1,), "epsilon": 0.5},
     "Reshape": {"dims": (0, -1), "start": 1, "stop": 3},
     "Scale": {"axes": (1,), "use_scale": False, "use_bias": True},
     "SharedWeight": {"shape": (2, 3)},
     "Slice": {"axis": 1, "cuts": (2, 3)},
+    "Softmax": {"axis": 1},
     "Transpose": {"order": (1, 0)},
+    "BatchNormalization": keras.layers.BatchNormalization().get_config() | {"momentum": 1.5},
     "BatchStatistics": keras.layers.BatchNormalization(epsilon=0.5).get_config(),
 }
 

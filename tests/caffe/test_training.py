@@ -66,6 +66,7 @@ def test_the_size_that_a_data_layer_gives(kind, settings, shape, tmp_path):
     assert caffe.load(*paths).input_shape == (None, None, None, shape[2])
 
 
+@pytest.mark.filterwarnings("ignore:.*the file's own level")
 @pytest.mark.parametrize(
     ("rule", "options", "included"),
     [

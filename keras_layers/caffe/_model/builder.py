@@ -3,6 +3,7 @@
 import inspect
 import math
 import re
+from collections.abc import Collection
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -22,6 +23,7 @@ from keras_layers.caffe._types.context import (
     check_shape,
     stored_order,
 )
+from keras_layers.caffe.layers import FixedBatch
 from keras_layers.caffe.layers._base import Shape
 
 _WRONG_IN_PLACE = "Caffe computes this layer wrongly in place; give it a top of its own"
@@ -32,10 +34,12 @@ class Pass:
     """What a pass made. A value after a refused layer has no tensor."""
 
     data_format: str
+    inputs: dict[Value, Tensor] = field(default_factory=dict)
     tensors: dict[Value, Tensor] = field(default_factory=dict)
     keras_names: dict[Node, str] = field(default_factory=dict)
     weight_shapes: dict[Node, list[Shape]] = field(default_factory=dict)
     sizes: dict[Parameter, int] = field(default_factory=dict)
+    fixing_batch: set[Node] = field(default_factory=set)
     problems: list[Problem] = field(default_factory=list)
     warnings: list[Problem] = field(default_factory=list)
 
@@ -55,13 +59,20 @@ class Builder:
         self._parameters = parameters
         self._options = options
 
-    def run(self, shapes: dict[Value, Shape], declared_batch: int | None, allocate: bool) -> Pass:
+    def run(
+        self,
+        shapes: dict[Value, Shape],
+        declared_batch: int | None,
+        allocate: bool,
+        fixed_batch: Collection[Value] = (),
+    ) -> Pass:
         """Converts every layer.
 
         Args:
             shapes: The shapes of the inputs in Caffe's order, where known.
             declared_batch: The batch size in the file.
             allocate: Whether to make the weights; otherwise this is a trial.
+            fixed_batch: The inputs that must refuse another batch size.
         """
         graph, options = self._graph, self._options
         nodes = [node for node in graph.used if not node.is_input]
@@ -73,8 +84,12 @@ class Builder:
         made.keras_names = dict(zip(nodes, names.of_layers, strict=True))
         for value, shape in shapes.items():
             stored = [shape[axis] for axis in stored_order(len(shape), options.data_format)]
-            made.tensors[value] = keras.Input(batch_shape=stored, name=names.of_inputs[value.blob])
-            made.keras_names.setdefault(value.producer, names.of_inputs[value.blob])
+            name = names.of_inputs[value.blob]
+            made.tensors[value] = made.inputs[value] = keras.Input(batch_shape=stored, name=name)
+            made.keras_names.setdefault(value.producer, name)
+            if value in fixed_batch and shape[0]:
+                guard = FixedBatch(shape[0], name=names.unused(f"{name}.batch"))
+                made.tensors[value] = guard(made.inputs[value])
         for node in nodes:
             self._convert(node, LayerContext(node.layer, made.keras_names[node], workspace), made)
         if (count := sum(made.sizes.values())) > _limits.PARAMETERS:
@@ -106,6 +121,8 @@ class Builder:
             if is_custom and layer.unknown_fields and not context.unknown_fields_read:
                 paths = ", ".join(quote(path) for path, _ in layer.unknown_fields)
                 context.warn(f"its function in `custom_layers` did not read {paths}")
+        if context.fixes_batch:
+            made.fixing_batch.add(node)
         converted = all(top in made.tensors for top in node.tops)
 
         wanted: list[tuple[Shape, Any]] = [(w.shape, w.filler) for w in context.requested_weights]

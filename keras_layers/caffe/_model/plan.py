@@ -4,7 +4,7 @@ import functools
 import itertools
 import re
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import replace
 from typing import Any
 
@@ -13,7 +13,7 @@ import keras
 from keras_layers.caffe import _limits
 from keras_layers.caffe._model.builder import Builder, Pass
 from keras_layers.caffe._net import signs
-from keras_layers.caffe._net.graph import Value, trace, with_suggestion
+from keras_layers.caffe._net.graph import Value, trace, with_ancestors, with_suggestion
 from keras_layers.caffe._net.inputs import (
     declared_shape,
     missing_shape,
@@ -48,7 +48,8 @@ class Plan:
     def __init__(self, net_path: str, weights_path: str | None, options: Options) -> None:
         self.net = read_net(net_path)
         file = None if weights_path is None else read_weights(weights_path)
-        self.graph = trace(self.net, types_in(self.net, options), options)
+        self._types = types_in(self.net, options)
+        self.graph = trace(self.net, self._types, options)
         names = {layer.name for layer in self.net.layers}
         self.parameters = Parameters(self.graph, file, options.reinit, names)
         self._options = options
@@ -59,7 +60,37 @@ class Plan:
             self._accept_caffe_order()
         problems = self.graph.problems + self.parameters.problems + self.trial.problems
         self.problems = in_file_order(problems)
-        self.warnings = self.trial.warnings + list(signs.stochastic_warnings(self.graph.used))
+        self.warnings = [
+            *self._level_warnings(),
+            *self.trial.warnings,
+            *signs.stochastic_warnings(self.graph.used),
+            *self._rank_warnings(),
+        ]
+        feeding = with_ancestors(self.trial.fixing_batch, self.graph.used)
+        self._fixed_batch = {value for value in self.graph.inputs if value.producer in feeding}
+
+    def _level_warnings(self) -> Iterator[Problem]:
+        """Caffe's solver honours a file's own level, but `caffe.Net` replaces it."""
+        level = self.net.header.message.state.level
+        if level and self._options.level is None:
+            at_zero = trace(self.net, self._types, replace(self._options, level=0))
+            changed = {node.layer for node in self.graph.used} ^ {n.layer for n in at_zero.used}
+            if names := [quote(layer.name) for layer in self.net.layers if layer in changed]:
+                yield Problem(
+                    f"the file's own level, {level}, was used, whereas Caffe loads a net at its "
+                    f"caller's level, 0 by default; pass `level=0` for that, or `level={level}` "
+                    f"for this. It decides whether these layers load: {', '.join(names)}"
+                )
+
+    def _rank_warnings(self) -> Iterator[Problem]:
+        if keras.config.backend() == "tensorflow":
+            for value, tensor in self.trial.tensors.items():
+                if (rank := len(tensor.shape)) > _limits.TENSORFLOW_AXES:
+                    yield value.producer.layer.problem(
+                        f"its top has {rank} axes, and several of TensorFlow's kernels stop at "
+                        f"{_limits.TENSORFLOW_AXES}; if the model fails, use Keras's JAX backend"
+                    )
+                    return
 
     def _try(self, options: Options) -> tuple[Pass, Shapes]:
         problems: list[Problem] = []
@@ -95,9 +126,10 @@ class Plan:
 
     def _input_shape(self, value: Value, options: Options, warnings: list[Problem]) -> Shape:
         layer, channels_last = value.producer.layer, options.data_format == "channels_last"
-        declared = declared_shape(layer, layer.tops.index(value.blob))
+        index = layer.tops.index(value.blob)
         if (given := self._given_shape(value, options)) is not None:
-            return requested_shape(given, declared, channels_last)
+            return requested_shape(given, layer, index, options)
+        declared = declared_shape(layer, index)
         if not declared or None in declared[2:]:
             raise missing_shape(value.blob, channels_last)
         if len(declared) == 4 and declared[1] is None:
@@ -156,10 +188,10 @@ class Plan:
             raise CaffeError(self.net.path, self.problems)
         batch = next((shape[0] for shape in self._shapes.values()), None)
         shapes = self._freest_shapes(batch, free_size)
-        made = self._builder.run(shapes, batch, allocate=True)
+        made = self._builder.run(shapes, batch, allocate=True, fixed_batch=self._fixed_batch)
         if made.problems:
             raise CaffeError(self.net.path, in_file_order(made.problems))
-        inputs = [made.tensors[value] for value in self.graph.inputs]
+        inputs = [made.inputs[value] for value in self.graph.inputs]
         outputs = {name: made.tensors[value] for name, value in self.graph.outputs.items()}
         assemble = functools.partial(
             keras.Model,
@@ -199,7 +231,8 @@ class Plan:
                 rest = shape[1:]
                 if free_image and len(shape) == 4 and not is_given:
                     rest = (shape[1], None, None)
-                shapes[value] = (None if free_batch else shape[0], *rest)
+                is_free = free_batch and value not in self._fixed_batch
+                shapes[value] = (None if is_free else shape[0], *rest)
             if shapes == self._shapes:
                 break
             if shapes not in tried and self._agrees(self._builder.run(shapes, batch, False)):
@@ -222,7 +255,7 @@ class Plan:
             Problem(f"the model does not include this preprocessing of {quote(blob)}: {steps}")
             for blob, steps in self.preprocessing().items()
         ]
-        if any(shape[0] is not None for shape in shapes.values()):
+        if not self._fixed_batch and any(shape[0] is not None for shape in shapes.values()):
             warnings.append(Problem("the net works only at the batch size that it declares"))
         if len(self.graph.outputs) > 1:
             warnings += [

@@ -51,6 +51,7 @@ class Graph:
     losses: set[Node]  # with the accuracies, and whatever is computed from either
     inputs: list[Value]
     outputs: dict[str, Value]
+    overwritten: set[str]  # the blobs that Caffe ends up changing through another blob
     problems: list[Problem]
 
 
@@ -72,10 +73,7 @@ def trace(net: Net, types: dict[str, LayerType], options: Options) -> Graph:
     ]
     outputs = {name: latest[name] for name in names if name in latest}
 
-    needed = {value.producer for value in outputs.values()}
-    for node in reversed(nodes):
-        if node in needed:
-            needed.update(node.parents)
+    needed = with_ancestors({value.producer for value in outputs.values()}, nodes)
     used = [node for node in nodes if node in needed]
     read = {bottom for node in used for bottom in node.bottoms} | set(outputs.values())
     inputs = [top for node in used if node.is_input for top in node.tops if top in read]
@@ -85,8 +83,19 @@ def trace(net: Net, types: dict[str, LayerType], options: Options) -> Graph:
         for node in nodes:
             problems += [] if node.layer.tops else node.layer.syntax_problems()
     problems += _unsure_layers(net, nodes, read)
-    problems += _hidden_overwrites(nodes, needed)
-    return Graph(nodes, used, losses, list(dict.fromkeys(inputs)), outputs, problems)
+    misread, overwritten = _hidden_overwrites(nodes, needed)
+    problems += misread + [overwritten[name] for name in outputs if name in overwritten]
+    inputs = list(dict.fromkeys(inputs))
+    return Graph(nodes, used, losses, inputs, outputs, set(overwritten), problems)
+
+
+def with_ancestors(chosen: set[Node], nodes: list[Node]) -> set[Node]:
+    """Some of `nodes`, and all those that they are computed from."""
+    found = set(chosen)
+    for node in reversed(nodes):
+        if node in found:
+            found.update(node.parents)
+    return found
 
 
 def with_suggestion(name: str, known: Collection[str]) -> str:
@@ -199,23 +208,45 @@ def _unsure_layers(net: Net, nodes: list[Node], read: set[Value | None]) -> Iter
             yield from layer.syntax_problems()
 
 
-def _hidden_overwrites(nodes: list[Node], needed: set[Node]) -> Iterable[Problem]:
-    """In Caffe some tops are views of their bottom, so an in-place layer changes other blobs."""
-    memory: dict[str, str] = {}  # the blob that owns each view's memory
+def _hidden_overwrites(
+    nodes: list[Node], needed: set[Node]
+) -> tuple[list[Problem], dict[str, Problem]]:
+    """In Caffe some tops are views of their bottom, so an in-place layer changes other blobs.
+
+    Returns:
+        The problems of the layers that read such a blob, and of each blob that ends up changed.
+    """
+    memory: dict[str, str] = {}  # the blob that owns each blob's memory
     writes: dict[str, Layer] = {}  # the last in-place layer on each memory
     seen: dict[str, Layer | None] = {}  # the last of those that each blob is meant to reflect
+
+    def hidden_writer(blob: str) -> Layer | None:
+        writer = writes.get(memory.get(blob, blob))
+        return None if writer is seen.get(blob) else writer
+
+    misread = []
     for node in nodes:
-        layer = node.layer
-        for blob in layer.bottoms:
-            writer = writes.get(memory.get(blob, blob))
-            if node in needed and writer is not None and seen.get(blob) is not writer:
-                yield layer.problem(
-                    f"in Caffe its bottom {quote(blob)} shares memory with a blob that layer "
-                    f"{quote(writer.name)} overwrites in place; give that layer a top of its own"
-                )
+        layer, is_view = node.layer, node.type.is_view(node.layer)
+        misread += [
+            layer.problem(
+                f"in Caffe its bottom {quote(blob)} shares memory with a blob that layer "
+                f"{quote(writer.name)} overwrites in place; give that layer a top of its own"
+            )
+            for blob in layer.bottoms
+            if node in needed and (writer := hidden_writer(blob))
+        ]
         for top in layer.tops:
-            if top not in layer.bottoms and layer.bottoms and node.type.is_view(layer):
-                memory[top] = memory.get(layer.bottoms[0], layer.bottoms[0])
-                seen[top] = writes.get(memory[top])
-            elif top in layer.bottoms and not node.type.training_only:
+            if top not in layer.bottoms:
+                source = layer.bottoms[0] if layer.bottoms and is_view else top
+                memory[top], seen[top] = memory.get(source, source), seen.get(source)
+            elif not (is_view or node.type.training_only):
                 writes[memory.get(top, top)] = seen[top] = layer
+    overwritten = {
+        blob: writer.problem(
+            f"in Caffe it also overwrites the output {quote(blob)}, which shares memory with its "
+            "bottom; give it a top of its own"
+        )
+        for blob in memory
+        if (writer := hidden_writer(blob))
+    }
+    return misread, overwritten

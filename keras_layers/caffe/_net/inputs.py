@@ -2,6 +2,7 @@
 
 from typing import Any
 
+from keras_layers.caffe._options import Options
 from keras_layers.caffe._problems import quote
 from keras_layers.caffe._read.blocks import Layer
 from keras_layers.caffe.layers._base import Shape
@@ -69,14 +70,18 @@ def _channels(layer: Layer, steps: dict[str, Any]) -> int | None:
     return means if means > 1 else None
 
 
-def requested_shape(given: Shape, declared: Shape | None, channels_last: bool) -> Shape:
+def requested_shape(given: Shape, layer: Layer, index: int, options: Options) -> Shape:
     """An `input_shape` as a whole shape in Caffe's order. It may or may not hold the batch."""
+    declared = declared_shape(layer, index)
     if declared and len(given) not in (len(declared) - 1, len(declared)):
         count = len(declared) - 1
         raise ValueError(f"`input_shape` must have {count} sizes for this input, not {given}")
-    if len(given) < (len(declared) if declared else 4):
-        given = (declared[0] if declared else 1, *given)
-    if channels_last and len(given) == 4:
+    if len(given) < (len(declared) if declared else 4) and not options.shapes_hold_batch:
+        given = (None, *given)
+    if given and given[0] is None:  # The plan frees the batch size wherever it can.
+        batch = declared[0] if declared else layer.message.hdf5_data_param.batch_size or 1
+        given = (batch, *given[1:])
+    if options.data_format == "channels_last" and len(given) == 4:
         given = (given[0], given[3], given[1], given[2])
     return given
 

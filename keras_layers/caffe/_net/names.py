@@ -74,11 +74,18 @@ def get_layer(model: keras.Model, name: str) -> keras.layers.Layer:
 
 
 def accept_caffe_names(model: keras.Model) -> None:
-    """Lets this one model's `get_layer` take Caffe's names too. Its class stays Keras's own."""
+    """Lets this one model's `get_layer` take Caffe's names too.
+
+    Keras has no hook for aliases. A subclass would do, but a saved file names its model's class,
+    so even a net of stock layers would then need this package to open.
+    """
 
     def find(self: keras.Model, name: str | None = None, index: int | None = None) -> Any:
-        if isinstance(name, str) and index is None and plain_name(name) != name:
-            return get_layer(self, name)
+        if isinstance(name, str) and index is None:
+            # A layer whose own name is valid is marked if an input has that name too.
+            is_marked = _marked_name(name) in (layer.name for layer in self.layers)
+            if is_marked or plain_name(name) != name:
+                return get_layer(self, name)
         return type(self).get_layer(self, name, index)
 
     model.get_layer = types.MethodType(find, model)

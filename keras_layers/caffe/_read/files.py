@@ -1,6 +1,7 @@
 """Tells what a file is from its first bytes, to explain a wrong one."""
 
 import codecs
+import json
 import os
 import re
 import stat
@@ -12,12 +13,6 @@ from keras_layers.caffe._problems import file_error
 PathLike = str | os.PathLike[str]
 Kind = Literal["text", "binary", "hdf5"]
 
-WIDE_MARKS = {
-    codecs.BOM_UTF32_LE: "utf-32",
-    codecs.BOM_UTF32_BE: "utf-32",
-    codecs.BOM_UTF16_LE: "utf-16",
-    codecs.BOM_UTF16_BE: "utf-16",
-}
 _HDF5_MARK = b"\x89HDF\r\n\x1a\n"
 _NOT_CAFFE = {
     rb"version https://git-lfs": "a Git LFS pointer, not the file itself; run `git lfs pull`",
@@ -26,8 +21,8 @@ _NOT_CAFFE = {
     rb"\x93NUMPY": "a NumPy file, not a Caffe file; read it with `numpy.load`",
 }
 # The tags and lengths of a binary message hold these bytes; text does not.
-_CONTROL_BYTE = re.compile(rb"[\x00-\x08\x0e-\x19\x1c-\x1f]")
-_COMMENT = re.compile(rb"#[^\r\n]*")
+_CONTROL = re.compile(r"[\x00-\x08\x0e-\x19\x1c-\x1f]")
+_COMMENT = re.compile(r"#[^\r\n]*")
 
 
 def path_argument(name: str, value: PathLike) -> str:
@@ -50,9 +45,19 @@ def identify(path: str) -> Kind:
             raise file_error(path, f"this is {what}")
     if _HDF5_MARK.startswith(head[: len(_HDF5_MARK)]):
         return "hdf5"
-    if head.startswith(tuple(WIDE_MARKS)):
-        return "text"
-    return "binary" if _CONTROL_BYTE.search(_COMMENT.sub(b"", head)) else "text"
+    words = _COMMENT.sub("", as_text(head)).lstrip()
+    # Weights of a net without a name have a zero second byte, so they decode as UTF-16.
+    is_garbled = b"\0" in head and not words[:1].isascii()
+    return "binary" if is_garbled or _CONTROL.search(words) else "text"
+
+
+def as_text(raw: bytes) -> str:
+    """Decodes UTF-8, UTF-16 or UTF-32. Any other byte becomes its escape.
+
+    Caffe matches names byte for byte, so a legacy encoding must not be guessed: in a string the
+    escape stands for the same byte again, and in a comment it does no harm.
+    """
+    return raw.decode(json.detect_encoding(raw), "backslashreplace")
 
 
 def check_size(path: str, limit: int, what: str) -> None:

@@ -34,7 +34,11 @@ def read_blobs(path: str) -> list[tuple[str, int, np.ndarray]]:
 
 
 def _check_heaps(path: str) -> None:
-    """The HDF5 library allocates without end if a local heap's list of free blocks is a loop."""
+    """Refuses a local heap whose list of free blocks is a loop, as one damaged byte can make it.
+
+    HDF5 (1.14.6) follows such a list until memory runs out. It does so inside the first call that
+    lists a group, and has no setting that bounds it, so the bytes are checked before it sees them.
+    """
     with Path(path).open("rb") as file, mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as raw:
 
         def number(start: int, width: int) -> int:

@@ -4,7 +4,6 @@ Protobuf's own text parser stops at the first unknown field and keeps no positio
 only the values (see `prototxt`).
 """
 
-import codecs
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -47,13 +46,9 @@ def read_fields(path: str) -> list[Field]:
             "swapped? The prototxt comes first",
         )
     files.check_size(path, _limits.PROTOTXT_BYTES, "a prototxt")
-    source = Path(path).read_bytes()
-    for mark, encoding in files.WIDE_MARKS.items():
-        if source.startswith(mark):
-            source = source.decode(encoding, "replace").encode()
-            break
+    source = files.as_text(Path(path).read_bytes()).encode()
     source = re.sub(rb"\r+\n|\r", b"\n", re.sub(rb"\r{3,}", b"\r", source))
-    return _Parser(path, source.removeprefix(codecs.BOM_UTF8)).fields(_END, depth=0)
+    return _Parser(path, source).fields(_END, depth=0)
 
 
 def _unescape(literal: bytes) -> bytes:

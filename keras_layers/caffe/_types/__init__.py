@@ -15,7 +15,7 @@ def _has_loss_weight(layer: Layer) -> bool:
     return any(layer.message.loss_weight)
 
 
-TYPES = {
+TYPES: dict[str, LayerType] = {
     **activations.TYPES,
     **linear.TYPES,
     **normalization.TYPES,

@@ -10,7 +10,7 @@ from keras_layers.caffe._net.layer_type import ANY_SHAPE, LayerType, always
 from keras_layers.caffe._read.schema import enum_name
 from keras_layers.caffe._types import _settings
 from keras_layers.caffe._types.context import LayerContext, Tensor
-from keras_layers.caffe.layers import Elementwise
+from keras_layers.caffe.layers import Elementwise, Softmax
 
 
 def relu(layer: LayerContext, x: Tensor) -> Tensor:
@@ -92,7 +92,8 @@ def log(layer: LayerContext, x: Tensor) -> Tensor:
 
 
 def softmax(layer: LayerContext, x: Tensor) -> Tensor:
-    return layer.apply(keras.layers.Softmax(layer.axis(x, layer.message.softmax_param.axis)), x)
+    kind = keras.layers.Softmax if len(x.shape) <= 5 else Softmax
+    return layer.apply(kind(layer.axis(x, layer.message.softmax_param.axis)), x)
 
 
 def dropout(layer: LayerContext, x: Tensor) -> Tensor:
@@ -121,14 +122,15 @@ def eltwise(layer: LayerContext, first: Tensor, second: Tensor, *others: Tensor)
 
 
 _pointwise = partial(LayerType, in_place=always)
-TYPES = {
+TYPES: dict[str, LayerType] = {
     "AbsVal": _pointwise(abs_val, never_negative=always),
     "BNLL": _pointwise(bnll, never_negative=always),
     "Clip": _pointwise(clip, never_negative=lambda layer: layer.message.clip_param.min >= 0),
     "Dropout": _pointwise(dropout, keeps_signs=always, training_only=True),
     "Eltwise": LayerType(
         eltwise,
-        in_place=lambda layer, _: enum_name(layer.message.eltwise_param, "operation") != "SUM",
+        # SUM and MAX clear the top before they read the bottoms.
+        in_place=lambda layer, _: enum_name(layer.message.eltwise_param, "operation") == "PROD",
         keeps_signs=lambda layer: min(layer.message.eltwise_param.coeff, default=0) >= 0,
     ),
     "ELU": _pointwise(elu, keeps_signs=always),

@@ -102,6 +102,7 @@ class LayerContext:
         self.declared_batch = workspace.declared_batch
         self.requested_weights: list[Weight] = []
         self.unknown_fields_read = False
+        self.fixes_batch = False
         self._layer = layer
         self._workspace = workspace
         self._named = False
@@ -121,6 +122,14 @@ class LayerContext:
     def warn(self, message: str) -> None:
         """Reports something that the user must know about this layer."""
         self._workspace.warnings.append(self._layer.problem(message))
+
+    def fix_batch(self, reason: str, remedy: str) -> None:
+        """Makes the model refuse any batch size but the declared one, and warns of that."""
+        self.fixes_batch = True
+        self.warn(
+            f"{reason}, so the model works only at the batch size that the net declares; to free "
+            f"it, {remedy}"
+        )
 
     def shape(self, x: Tensor) -> Shape:
         """The shape of a tensor in Caffe's order."""

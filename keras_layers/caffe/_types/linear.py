@@ -246,7 +246,7 @@ def _inner_product_weights(layer: Layer) -> list[Shape]:
     return [matrix, (settings.num_output,)] if settings.bias_term else [matrix]
 
 
-TYPES = {
+TYPES: dict[str, LayerType] = {
     "Convolution": LayerType(convolution, _convolution_weights),
     "Deconvolution": LayerType(convolution, _convolution_weights),
     "InnerProduct": LayerType(inner_product, _inner_product_weights),

@@ -2,7 +2,6 @@
 
 from typing import Any
 
-import keras
 import numpy as np
 
 import keras_layers
@@ -48,22 +47,22 @@ def batch_norm(layer: LayerContext, x: Tensor) -> Tensor:
     use_global_stats = {"TEST": True, "TRAIN": False, None: None}[_settings.forced_phase(layer)]
     if settings.HasField("use_global_stats"):
         use_global_stats = settings.use_global_stats
-    kind = keras.layers.BatchNormalization
+    kind = layers.BatchNormalization
     if use_global_stats is False and layer.phase == "test":
         layer.warn(
             "as in Caffe, it normalises by each batch's own statistics at inference too; remove "
             "`use_global_stats: false` to use the stored ones"
         )
         kind = layers.BatchStatistics
-    normalization = kind(
-        axis=layer.axis(x, 1),
-        momentum=settings.moving_average_fraction,
-        epsilon=settings.eps,
-        center=False,
-        scale=False,
-        trainable=not use_global_stats,
-    )
-    return layer.apply(normalization, x, [mean, variance])
+    config = {
+        "axis": layer.axis(x, 1),
+        "momentum": settings.moving_average_fraction,
+        "epsilon": settings.eps,
+        "center": False,
+        "scale": False,
+        "trainable": not use_global_stats,
+    }
+    return layer.apply(kind.from_config(config), x, [mean, variance, factor])
 
 
 def normalize(layer: LayerContext, x: Tensor) -> Tensor:
@@ -145,7 +144,7 @@ def _is_within_channel(layer: Layer, _: list[Shape]) -> bool:
     return enum_name(layer.message.lrn_param, "norm_region") == "WITHIN_CHANNEL"
 
 
-TYPES = {
+TYPES: dict[str, LayerType] = {
     "BatchNorm": LayerType(batch_norm, lambda _: [ANY_SHAPE] * 3, in_place=always),
     "Bias": LayerType(bias, _bias_weights, in_place=always),
     "LRN": LayerType(lrn, in_place=_is_within_channel, keeps_signs=always),

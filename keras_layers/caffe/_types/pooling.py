@@ -85,4 +85,4 @@ def _window(layer: LayerContext, x: Tensor) -> dict[str, Any]:
     }
 
 
-TYPES = {"Pooling": LayerType(pooling, keeps_signs=always)}
+TYPES: dict[str, LayerType] = {"Pooling": LayerType(pooling, keeps_signs=always)}

@@ -9,6 +9,7 @@ from keras_layers.caffe._net.layer_type import LayerType, always
 from keras_layers.caffe._read.blocks import Layer
 from keras_layers.caffe._types import _settings
 from keras_layers.caffe._types.context import LayerContext, Tensor, stored_order
+from keras_layers.caffe.layers._base import Shape
 
 
 def concat(layer: LayerContext, first: Tensor, *others: Tensor) -> Tensor:
@@ -54,7 +55,12 @@ def reshape(layer: LayerContext, x: Tensor) -> Tensor:
     stop = len(shape) if settings.num_axes == -1 else start + settings.num_axes
     if not 0 <= start <= stop <= len(shape):
         raise ValueError(f"axis {settings.axis} and num_axes {settings.num_axes} miss {shape}")
-    if -1 not in dims:
+    if -1 in dims and start == 0 and stop > 1 and dims[0] > 0:
+        layer.fix_batch(
+            f"its `dim: {dims[0]}` would merge the images of a larger batch",
+            "write `dim: 0` there",
+        )
+    elif -1 not in dims:
         # A literal batch size is the only one that Caffe would take, so nothing is lost by
         # copying it instead. If it is not the batch size, the check of the sizes fails.
         if start == 0 and stop and dims and shape[0] is None and dims[0] == layer.declared_batch:
@@ -90,13 +96,24 @@ def _is_one_to_one(layer: Layer, *_: object) -> bool:
     return len(layer.bottoms) == len(layer.tops) == 1
 
 
-_moving = partial(LayerType, in_place=always, keeps_signs=always, rearranges=True)
-TYPES = {
-    "Concat": _moving(concat, is_view=_is_one_to_one),
-    "Crop": _moving(crop),
-    "Flatten": _moving(flatten, is_view=always),
-    "Permute": _moving(permute),
-    "Reshape": _moving(reshape, is_view=always),
-    "Slice": _moving(slice_, is_view=_is_one_to_one),
-    "Split": _moving(split, is_view=always),
+def _keeps_order(layer: Layer, *_: object) -> bool:
+    return all(axis == place for place, axis in enumerate(layer.message.permute_param.order))
+
+
+def _crops_nothing(layer: Layer, shapes: list[Shape]) -> bool:
+    cropped = {shape[layer.message.crop_param.axis :] for shape in shapes}
+    return len(cropped) == 1 and None not in cropped.pop()
+
+
+# In place, Caffe gives the blob its new shape before it reads it, so only a layer that moves no
+# value is right. Caffe 1.0 refuses a Flatten, Reshape or Split in place; their meaning is plain.
+_moving = partial(LayerType, keeps_signs=always, rearranges=True)
+TYPES: dict[str, LayerType] = {
+    "Concat": _moving(concat, in_place=_is_one_to_one, is_view=_is_one_to_one),
+    "Crop": _moving(crop, in_place=_crops_nothing),
+    "Flatten": _moving(flatten, in_place=always, is_view=always),
+    "Permute": _moving(permute, in_place=_keeps_order, is_view=_keeps_order),
+    "Reshape": _moving(reshape, in_place=always, is_view=always),
+    "Slice": _moving(slice_, in_place=_is_one_to_one, is_view=_is_one_to_one),
+    "Split": _moving(split, in_place=always, is_view=always),
 }

@@ -1,8 +1,9 @@
-"""Caffe's functions of one value."""
+"""Caffe's functions of one value, and Softmax."""
 
 from collections.abc import Callable, Sequence
 from typing import Any
 
+import keras
 from keras import ops
 
 from keras_layers.caffe.layers._base import ConfiguredLayer, Shape, register
@@ -60,3 +61,12 @@ class Elementwise(ConfiguredLayer):
 
     def compute_output_shape(self, input_shape: Shape) -> Shape:
         return input_shape
+
+
+@register
+class Softmax(keras.layers.Softmax):
+    """The stock layer for any number of axes: TensorFlow's CPU kernel may stop at five."""
+
+    def call(self, inputs: Any) -> Any:
+        powers = ops.exp(inputs - ops.stop_gradient(ops.max(inputs, self.axis, keepdims=True)))
+        return powers / ops.sum(powers, self.axis, keepdims=True)

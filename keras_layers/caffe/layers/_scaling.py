@@ -1,4 +1,4 @@
-"""Layers that scale, shift and normalise."""
+"""Layers that scale and shift."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -9,7 +9,7 @@ from keras import ops
 from keras_layers.caffe.layers._base import ConfiguredLayer, Shape, is_pair, register
 
 
-def _spread(values: Any, axes: Sequence[int], rank: int) -> Any:
+def spread(values: Any, axes: Sequence[int], rank: int) -> Any:
     """Lines the axes of `values` up with `axes` of a tensor of `rank`, for broadcasting."""
     if not axes:
         return ops.reshape(values, ())
@@ -20,7 +20,8 @@ def _spread(values: Any, axes: Sequence[int], rank: int) -> Any:
     return ops.reshape(values, [sizes.get(axis, 1) for axis in range(rank)])
 
 
-def _at_least_float32(x: Any) -> Any:
+def at_least_float32(x: Any) -> Any:
+    """Sums of squares overflow the narrower types."""
     return ops.cast(x, keras.backend.result_type(x.dtype, "float32"))
 
 
@@ -58,9 +59,9 @@ class Scale(ConfiguredLayer):
         x, *given = inputs if isinstance(inputs, list | tuple) else [inputs]
         rank = len(x.shape)
         if self.use_scale:
-            x = x * _spread(given.pop() if given else self.scale, self.axes, rank)
+            x = x * spread(given.pop() if given else self.scale, self.axes, rank)
         if self.use_bias:
-            x = x + _spread(given.pop() if given else self.bias, self.axes, rank)
+            x = x + spread(given.pop() if given else self.bias, self.axes, rank)
         return x
 
     def compute_output_shape(self, input_shape: Any) -> Shape:
@@ -92,33 +93,9 @@ class Normalize(ConfiguredLayer):
         self.scale = self.add_weight(shape=shape, initializer="ones", name="scale")
 
     def call(self, inputs: Any) -> Any:
-        x = _at_least_float32(inputs)
+        x = at_least_float32(inputs)
         unit = x * ops.rsqrt(ops.sum(x * x, self.axes, keepdims=True) + self.epsilon)
-        return ops.cast(unit, inputs.dtype) * _spread(self.scale, self.scale_axes, len(x.shape))
+        return ops.cast(unit, inputs.dtype) * spread(self.scale, self.scale_axes, len(x.shape))
 
     def compute_output_shape(self, input_shape: Shape) -> Shape:
         return input_shape
-
-
-@register
-class BatchStatistics(keras.layers.BatchNormalization):
-    """Normalises by the batch's own mean and variance at inference as well as in training.
-
-    This is Caffe's BatchNorm with `use_global_stats: false`. It takes the stock layer's arguments.
-    """
-
-    def call(self, inputs: Any, training: bool | None = None) -> Any:
-        """Training also updates the moving statistics."""
-        if training and self.trainable:
-            return super().call(inputs, training=True)
-        x = _at_least_float32(inputs)
-        rank = len(x.shape)
-        axes = [axis for axis in range(rank) if axis != self.axis % rank]
-        centred = x - ops.mean(x, axes, keepdims=True)
-        variance = ops.mean(centred * centred, axes, keepdims=True)
-        y = centred * ops.rsqrt(variance + self.epsilon)
-        if self.scale:
-            y = y * _spread(self.gamma, [self.axis % rank], rank)
-        if self.center:
-            y = y + _spread(self.beta, [self.axis % rank], rank)
-        return ops.cast(y, self.compute_dtype)

@@ -144,3 +144,32 @@ class Crop(ConfiguredLayer):
             if size and whole and (offset or 0) + size > whole:
                 raise ValueError(f"a crop of {size} at offset {offset} does not fit in {whole}")
         return sizes
+
+
+@register
+class FixedBatch(ConfiguredLayer):
+    """Refuses a batch of another size, which Keras lets through whatever its inputs declare.
+
+    Args:
+        size: The batch size.
+    """
+
+    _arguments = ("size",)
+
+    def __init__(self, size: int, **kwargs: Any) -> None:
+        super().__init__(**kwargs)
+        self.size = size
+
+    def call(self, inputs: Any) -> Any:
+        batch, *rest = ops.shape(inputs)
+        if not isinstance(batch, int):  # Known only when the graph runs, where this then fails.
+            return ops.reshape(inputs, (self.size, *rest))
+        if batch != self.size:
+            raise ValueError(
+                f"This net takes only batches of {self.size}: pass `batch_size={self.size}`, or "
+                f"see the warning of `caffe.load`. Received: inputs of shape {tuple(inputs.shape)}"
+            )
+        return inputs
+
+    def compute_output_shape(self, input_shape: Shape) -> Shape:
+        return (self.size, *input_shape[1:])
