@@ -10,6 +10,13 @@ option(TFOPS_WERROR "Treat warnings as errors" OFF)
 option(TFOPS_SANITIZE "Build with AddressSanitizer and UBSan" OFF)
 option(TFOPS_BUILD_CHECKS "Build core_check and core_bench" OFF)
 
+include(cmake/choose_cuda.cmake)
+# Whoever asks for warnings as errors, or for the checks, wants to see the CUDA code fail.
+if(with_cuda AND TFOPS_CUDA STREQUAL "AUTO" AND NOT TFOPS_WERROR AND NOT TFOPS_BUILD_CHECKS)
+  include(cmake/attempt_cuda.cmake)
+  return()
+endif()
+
 if(NOT CMAKE_BUILD_TYPE)
   set(CMAKE_BUILD_TYPE Release)
 endif()
@@ -73,6 +80,8 @@ if(TFOPS_BUILD_CHECKS)
 endif()
 
 install(TARGETS tfops_core LIBRARY DESTINATION tfops/_native)
+install(SCRIPT cmake/seal.cmake)
+install(FILES ${CMAKE_BINARY_DIR}/cuda-note.txt DESTINATION tfops/_native)
 install(DIRECTORY cc/tf DESTINATION tfops/_native/src)
 # Only the headers that the binding reads, so that a change to a kernel does not outdate it.
 foreach(header error geometry macros ops plan run shapes types)

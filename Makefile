@@ -57,8 +57,8 @@ demo test test-gpu bench: TFOPS_CUDA ?= $(if $(HAS_GPU)$(wildcard build/core/bui
 lint: TFOPS_WERROR = ON
 
 # For recipes that run after `core`. TensorFlow would choose a GPU that the core has no kernels for.
-CORE_HAS_CUDA = $(shell grep -ls '\.cu\.o' build/core/build.ninja)
-NO_CUDA_NOTE = echo 'The core was built without CUDA, which needs nvcc: running on the CPU.'
+CORE_HAS_CUDA = $(shell grep -ls nv_fatbin tfops/_native/libtfops_core.so)
+NO_CUDA_NOTE = echo 'The core was built without CUDA, so this runs on the CPU: see `python -m tfops info`.'
 RUN_NATIVE = $(if $(HAS_GPU),$(if $(CORE_HAS_CUDA),,@$(NO_CUDA_NOTE); CUDA_VISIBLE_DEVICES=-1 ))$(RUN)
 
 core: $(call extras,native)
@@ -66,7 +66,8 @@ core: $(call extras,native)
 	$(CMAKE) --build build/core
 	$(CMAKE) --install build/core --prefix . >/dev/null
 	@# Installing does not remove the sources that cc/ no longer has.
-	@cd tfops/_native/src && for file in */*; do test -e "../../../cc/$$file" || rm "$$file"; done
+	@cd tfops/_native/src && find . -type f | while read -r file; do \
+		test -e "../../../cc/$$file" || rm "$$file"; done
 
 binding: core
 	$(if $(and $(HAS_GPU),$(CORE_HAS_CUDA)),$(MAKE) --no-print-directory $(call extras,cuda))

@@ -18,6 +18,7 @@ from keras_layers._stochastic_pooling import (
     StochasticPooling3D,
 )
 from keras_layers._unpooling import MaxUnpooling1D, MaxUnpooling2D, MaxUnpooling3D
+from tfops import __version__ as __version__
 
 # Keras has these short names too.
 AvgPool1D, AvgPool2D, AvgPool3D = AveragePooling1D, AveragePooling2D, AveragePooling3D

@@ -1,14 +1,18 @@
-"""Builds the sdist, and a wheel that carries a binding for every supported TensorFlow."""
+"""Builds the sdist, and a manylinux wheel that carries a binding for every supported TensorFlow."""
 
 import argparse
 import os
 import shutil
 import subprocess
 import sys
+import sysconfig
 import tempfile
 from pathlib import Path
 
 TENSORFLOW_VERSIONS = ("2.20", "2.21", "2.22")
+# Each framework, and the requirement to compile its binding against. `tensorflow` exports all that
+# `tensorflow-cpu` does, and a later patch all that the first does, so one binding serves them all.
+BINDINGS = [("tensorflow", f"tensorflow-cpu=={version}.0") for version in TENSORFLOW_VERSIONS]
 CHECKOUT = Path(__file__).resolve().parents[1]
 
 
@@ -31,14 +35,26 @@ def create_environment(folder: Path, *requirements: str) -> Path:
     return python
 
 
-def add_binding(unpacked_wheel: Path, version: str, scratch: Path) -> None:
-    """Compiles the wheel's own binding sources for one TensorFlow, and adds the result to it."""
-    # `tensorflow` exports all that `tensorflow-cpu` does, so this binding serves both.
-    python = create_environment(scratch / version, f"tensorflow-cpu=={version}.*")
-    output = scratch / f"binding-{version}"
-    run(python, "-B", "-m", "tfops", "build", "--output", output, cwd=unpacked_wheel)
-    (binding,) = output.glob("*.so")
-    shutil.copy(binding, unpacked_wheel / "tfops" / "_native")
+def add_binding(unpacked_wheel: Path, framework: str, requirement: str) -> None:
+    """Compiles the wheel's own binding sources for one framework, and adds the result to it."""
+    with tempfile.TemporaryDirectory() as temporary:
+        python = create_environment(Path(temporary, "environment"), requirement, "numpy", "wrapt")
+        output = Path(temporary, "binding")
+        options = ("--framework", framework, "--output", output)
+        run(python, "-B", "-m", "tfops", "build", *options, cwd=unpacked_wheel)
+        (binding,) = output.glob("*.so")
+        shutil.copy(binding, unpacked_wheel / "tfops" / "_native")
+
+
+def pack_for_manylinux(unpacked_wheel: Path, destination: Path) -> None:
+    """Packs the wheel, tagged with the oldest system that has all that its libraries use."""
+    with tempfile.TemporaryDirectory() as temporary:
+        run(sys.executable, "-m", "wheel", "pack", "--dest-dir", temporary, unpacked_wheel)
+        (wheel,) = Path(temporary).glob("*.whl")
+        # TensorFlow's libraries must be the installed ones, never copies in the wheel.
+        options = ("--exclude", "libtensorflow_*", "--wheel-dir", destination)
+        with_patchelf = os.pathsep.join([sysconfig.get_path("scripts"), os.environ["PATH"]])
+        run(sys.executable, "-m", "auditwheel", "repair", *options, wheel, PATH=with_patchelf)
 
 
 def build_distributions(destination: Path) -> None:
@@ -52,9 +68,10 @@ def build_distributions(destination: Path) -> None:
         run(sys.executable, "-m", "wheel", "unpack", "--dest", unpacked, bare_wheel)
         bare_wheel.unlink()
         (unpacked_wheel,) = unpacked.iterdir()
-        for version in TENSORFLOW_VERSIONS:
-            add_binding(unpacked_wheel, version, scratch)
-        run(sys.executable, "-m", "wheel", "pack", "--dest-dir", built, unpacked_wheel)
+        for framework, requirement in BINDINGS:
+            add_binding(unpacked_wheel, framework, requirement)
+        pack_for_manylinux(unpacked_wheel, built)
+        run(sys.executable, "-m", "twine", "check", "--strict", *built.glob("keras_tfops-*"))
 
         destination.mkdir(parents=True, exist_ok=True)
         for outdated in destination.glob("keras_tfops-*"):

@@ -15,6 +15,7 @@ from tfops._lrn import lrn
 from tfops._max_pool import max_pool
 from tfops._max_unpool import max_unpool
 from tfops._stochastic_pool import stochastic_pool
+from tfops._version import __version__ as __version__
 from tfops._zero_pad import zero_pad
 
 __all__ = [

@@ -14,6 +14,7 @@ _LABELS = {
     "version": "keras-tfops",
     "mode": "TFOPS_KERNELS",
     "cuda_architectures": "GPU architectures built",
+    "cuda_note": "CUDA left out because",
     "gpus": "GPUs visible",
 }
 
@@ -24,7 +25,7 @@ def _show_info(arguments: argparse.Namespace) -> int:
         print(json.dumps(facts, indent=2))
     else:
         for key, value in facts.items():
-            if value or key != "reason":
+            if value or key not in ("reason", "cuda_note"):
                 label = _LABELS.get(key, key.replace("_", " ")) + ":"
                 text = ", ".join(value) if isinstance(value, list) else value
                 print(f"{label:<25}{text or 'none'}")

@@ -7,14 +7,15 @@ import sys
 from typing import Any
 
 from tfops import _frameworks, _library
-from tfops._library import locations
+from tfops._version import __version__
 
 
 def info(framework: str | None = None) -> dict[str, Any]:
     """Returns the versions and the kernels in use, as `python -m tfops info` prints them.
 
     "kernels" is "native" or "portable", and "reason" says why it is "portable". "core" and
-    "binding" are the paths of the two native libraries. What does not apply is None or empty.
+    "binding" are the paths of the two native libraries. "cuda_note" says why the build left out
+    CUDA, or some GPU architectures. What does not apply is None or empty.
 
     Args:
         framework: "tensorflow", "jax" or "torch". By default it is Keras's backend, or in a
@@ -25,7 +26,7 @@ def info(framework: str | None = None) -> dict[str, Any]:
     status = _status(framework)
     reason = "TFOPS_KERNELS is 'portable'." if mode == "portable" else status.problem or None
     return {
-        "version": _version(locations.DISTRIBUTION),
+        "version": __version__,
         "python": platform.python_version(),
         "platform": f"{sys.platform} {platform.machine()}",
         "tensorflow": _version("tensorflow"),
@@ -39,6 +40,7 @@ def info(framework: str | None = None) -> dict[str, Any]:
         "instruction_set": None if reason else _library.instruction_set(),
         "instruction_sets": list(_library.instruction_sets()),
         "cuda_architectures": list(core.cuda_architectures()) if core else [],
+        "cuda_note": (core and core.cuda_note()) or None,
         "gpus": list(status.gpus),
         "core": str(core.path) if core else None,
         "binding": str(status.binding) if status.binding else None,

@@ -27,7 +27,7 @@ def assert_trained_natively(seen):
     assert seen["launches"] > 0
 
 
-def assert_trained_on_the_twins(seen, because):
+def assert_trained_portably(seen, because):
     assert_trained(seen)
     assert (seen["kernels"], seen["launches"]) == ("portable", 0)
     (warning,) = seen["warnings"]

@@ -17,10 +17,19 @@ from pathlib import Path
 
 import wrapt
 
+from tfops._library import elf
+
 CHECKOUT = Path(__file__).resolve().parents[2]
 STUBS = Path(__file__).with_name("stubs")
 TIMEOUT = 120
 NO_COMPILER = {"CXX": "/no/such/compiler"}
+DAMAGES = {
+    "empty": lambda data: b"",
+    "truncated": lambda data: data[: len(data) // 2],
+    "only a header": lambda data: data[:64] + bytes(50_000),
+    "second half zeros": lambda data: zeroed(data, len(data) // 2, len(data)),
+    "a block of zeros": lambda data: zeroed(data, 1024, 5120),
+}
 
 PACKAGE_SOURCE = """
 from tfops import _frameworks
@@ -71,8 +80,8 @@ def create_site(site):
     package = site / "tfops"
     shutil.copytree(CHECKOUT / "tfops/_library", package / "_library")
     (package / "_tensorflow").mkdir()
-    for name in ("__main__.py", "_frameworks.py", "_info.py", "_tensorflow/binding.py"):
-        shutil.copy(CHECKOUT / "tfops" / name, package / name)
+    for name in ("__main__", "_frameworks", "_info", "_version", "_tensorflow/binding"):
+        shutil.copy(CHECKOUT / f"tfops/{name}.py", package / f"{name}.py")
     shutil.copytree(wrapt.__path__[0], site / "wrapt")
     shutil.copy(STUBS / "tensorflow.py", site)
     files = {
@@ -91,6 +100,19 @@ def create_site(site):
     ]:
         flags = ["-shared", "-fPIC", f"-Wl,-soname,{library.name}", "-xc++"]
         subprocess.run(["c++", *flags, source, "-o", library], check=True)
+    elf.seal(package / "_native/libtfops_core.so")
+
+
+def rewrite_library(source, destination, old, new):
+    """Writes a library that is whole, but that names `new` where `source` names `old`."""
+    unsealed = source.read_bytes().rpartition(b"tfops-sha256:")[0]
+    destination.write_bytes(unsealed.replace(old, new))
+    elf.seal(destination)
+
+
+def zeroed(data, start, stop):
+    """What a power cut leaves of a file whose blocks were not all written."""
+    return data[:start] + bytes(len(data[start:stop])) + data[stop:]
 
 
 def launcher_that_obeys_permissions():

@@ -3,11 +3,12 @@
 import os
 import shutil
 import signal
+import subprocess
 from pathlib import Path
 
 import pytest
 
-from tests.install.sandbox import NO_COMPILER, PROBE
+from tests.install.sandbox import DAMAGES, NO_COMPILER, PROBE, rewrite_library
 
 
 def assert_native(seen, folder=None):
@@ -36,7 +37,18 @@ def test_a_shipped_binding_comes_before_a_cached_one(sandbox):
     assert_native(sandbox.probe(**NO_COMPILER), sandbox.native)
 
 
-@pytest.mark.parametrize("change", [{"STUB_VERSION": "2.21.0"}, {"STUB_ABI": "0"}], ids=str)
+def test_one_binding_serves_every_patch_of_a_tensorflow(sandbox):
+    built = sandbox.probe()
+    patched = sandbox.probe(STUB_VERSION="2.22.13", **NO_COMPILER)
+    assert_native(patched)
+    assert patched["binding"] == built["binding"]
+
+
+@pytest.mark.parametrize(
+    "change",
+    [{"STUB_VERSION": "2.21.0"}, {"STUB_VERSION": "2.22.0-dev20260101"}, {"STUB_ABI": "0"}],
+    ids=str,
+)
 def test_each_tensorflow_gets_its_own_binding(sandbox, change):
     before, changed, changed_back = sandbox.probe(), sandbox.probe(**change), sandbox.probe()
     assert_native(changed)
@@ -48,6 +60,13 @@ def test_a_changed_header_gets_a_new_binding(sandbox):
     assert_native(sandbox.probe())
     (sandbox.native / "src/common/answer.h").write_text("const int kAnswer = 43;\n")
     assert sandbox.probe()["answer"] == 43
+
+
+def test_the_sources_of_another_binding_do_not_matter(sandbox):
+    assert_native(sandbox.probe())
+    (sandbox.native / "src/bindings/other").mkdir(parents=True)
+    (sandbox.native / "src/bindings/other/handler.cc").touch()
+    assert_native(sandbox.probe(**NO_COMPILER))
 
 
 def test_a_binding_serves_another_path_without_headers_or_compiler(sandbox):
@@ -79,11 +98,7 @@ def test_the_cache_can_be_moved(sandbox, variable, subfolder):
     assert_native(sandbox.probe(**{variable: "a cache"}), sandbox.root / "a cache" / subfolder)
 
 
-@pytest.mark.parametrize(
-    "damage",
-    [lambda data: b"", lambda data: data[: len(data) // 2], lambda data: data[:64] + bytes(50_000)],
-    ids=["empty", "truncated", "zeroed"],
-)
+@pytest.mark.parametrize("damage", DAMAGES.values(), ids=DAMAGES)
 def test_a_damaged_binding_is_built_again(sandbox, damage):
     binding = Path(sandbox.probe()["binding"])
     binding.write_bytes(damage(binding.read_bytes()))
@@ -91,10 +106,23 @@ def test_a_damaged_binding_is_built_again(sandbox, damage):
     assert sandbox.builds == 2
 
 
+def test_a_damaged_shipped_binding_is_passed_over(sandbox):
+    cached = Path(sandbox.probe()["binding"])
+    (sandbox.native / cached.name).write_bytes(DAMAGES["a block of zeros"](cached.read_bytes()))
+    assert_native(sandbox.probe(), sandbox.cache)
+
+
+@pytest.mark.skipif(not shutil.which("strip"), reason="needs strip")
+def test_stripped_libraries_are_not_taken_for_damaged(sandbox):
+    seen = sandbox.probe()
+    subprocess.run(["strip", seen["core"], seen["binding"]], check=True)
+    assert_native(sandbox.probe(**NO_COMPILER))
+
+
 def test_a_shipped_binding_that_does_not_load_is_passed_over(sandbox):
     cached = Path(sandbox.probe()["binding"])
-    other_build = cached.read_bytes().replace(b"tfops_instruction_set", b"an_undefined_function")
-    (sandbox.native / cached.name).write_bytes(other_build)
+    shipped = sandbox.native / cached.name
+    rewrite_library(cached, shipped, b"tfops_instruction_set", b"an_undefined_function")
     assert_native(sandbox.probe(), sandbox.cache)
 
 

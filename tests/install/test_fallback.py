@@ -1,24 +1,19 @@
-"""Choosing between the native kernels and the twins, and saying why."""
+"""Choosing between the native kernels and the portable form, and saying why."""
 
 import shutil
 
 import pytest
 
-from tests.install.sandbox import NO_COMPILER, PROBE
+from tests.install.sandbox import DAMAGES, NO_COMPILER, PROBE, rewrite_library
 
 
 def no_core(sandbox):
     shutil.rmtree(sandbox.native)
 
 
-def truncated_core(sandbox):
-    core = sandbox.native / "libtfops_core.so"
-    core.write_bytes(core.read_bytes()[:1000])
-
-
 def core_for_a_newer_system(sandbox):
     core = sandbox.native / "libtfops_core.so"
-    core.write_bytes(core.read_bytes().replace(b"libc.so.6", b"libc.so.9"))
+    rewrite_library(core, core, b"libc.so.6", b"libc.so.9")
 
 
 def no_headers(sandbox):
@@ -40,7 +35,6 @@ def undefined_symbol(sandbox):
 # What is wrong with the install, the environment, and the words for why and for the remedy.
 CAUSES = {
     "no core": (no_core, {}, "was not built", "Install a C++17 compiler"),
-    "truncated core": (truncated_core, {}, "is damaged", "Install the package again"),
     "foreign core": (core_for_a_newer_system, {}, "libc.so.9", "from source"),
     "no compiler": (None, {"CXX": "", "PATH": ""}, "no C++ compiler was found", "Install g++"),
     "wrong CXX": (None, NO_COMPILER, "CXX='/no/such/compiler'", "Install g++"),
@@ -78,8 +72,16 @@ def test_auto_warns_once_and_native_raises(sandbox, spoil, variables, why, remed
     assert why in strict.stderr
 
 
+@pytest.mark.parametrize("damage", DAMAGES.values(), ids=DAMAGES)
+def test_a_damaged_core_is_not_loaded(sandbox, damage):
+    core = sandbox.native / "libtfops_core.so"
+    core.write_bytes(damage(core.read_bytes()))
+    (warning,) = sandbox.probe()["warnings"]
+    assert "is damaged. Install the package again" in warning
+
+
 @pytest.mark.parametrize("platform", ["darwin", "win32"])
-def test_another_platform_runs_the_twins(sandbox, platform):
+def test_another_platform_runs_the_portable_form(sandbox, platform):
     disguise = f"""
 import asyncio, ctypes, importlib.metadata, os, subprocess, sys, tempfile
 sys.platform, sys.modules["fcntl"] = {platform!r}, None

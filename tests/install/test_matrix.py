@@ -8,11 +8,11 @@ from pathlib import Path
 
 import pytest
 
-from scripts.build_wheel import TENSORFLOW_VERSIONS
+from scripts.build_wheel import BINDINGS, TENSORFLOW_VERSIONS
 from tests.install.environment import (
     Environment,
     assert_trained_natively,
-    assert_trained_on_the_twins,
+    assert_trained_portably,
     built_distribution,
     finish,
 )
@@ -27,12 +27,12 @@ def wheel():
 
 
 def test_the_wheel_serves_every_python_and_holds_only_the_product(wheel):
-    assert "-py3-none-linux_" in wheel.name
+    assert "-py3-none-manylinux" in wheel.name
     with zipfile.ZipFile(wheel) as archive:
         names = archive.namelist()
     folders = {name.partition("/")[0] for name in names if ".dist-info/" not in name}
     assert folders == {"tfops", "keras_layers"}
-    assert sum("libtfops_binding" in name for name in names) == len(TENSORFLOW_VERSIONS)
+    assert sum("libtfops_binding" in name for name in names) == len(BINDINGS)
     assert not [name for name in names if name.endswith((".pyc", ".lock", ".o"))]
 
 
@@ -41,19 +41,20 @@ def test_the_wheel_needs_no_compiler_as_tensorflow_changes_under_it(tmp_path, wh
     environment = Environment(tmp_path)
     environment.uv_install(*(["--no-deps"] if distribution == "tensorflow-cpu" else []), wheel)
     for version in TENSORFLOW_VERSIONS:
-        environment.uv_install(f"{distribution}=={version}.*")
-        seen = environment.train(**NO_COMPILER)
-        assert seen["tensorflow"].startswith(f"{version}.")
-        assert_trained_natively(seen)
-        assert Path(seen["binding"]).is_relative_to(environment.folder)
+        for patch in (f"{version}.0", f"{version}.*"):  # The first, and the latest.
+            environment.uv_install("--upgrade-package", distribution, f"{distribution}=={patch}")
+            seen = environment.train(**NO_COMPILER)
+            assert seen["tensorflow"].startswith(f"{version}.")
+            assert_trained_natively(seen)
+            assert Path(seen["binding"]).is_relative_to(environment.folder)
 
 
 def test_a_binding_that_the_wheel_lacks_is_built_once_there_is_a_compiler(tmp_path, wheel):
     oldest = TENSORFLOW_VERSIONS[0]
     environment = Environment(tmp_path, str(wheel), f"tensorflow=={oldest}.*")
-    (binding,) = environment.folder.rglob(f"libtfops_binding-tf{oldest}.*")
+    (binding,) = environment.folder.rglob(f"libtfops_binding-tf{oldest}-*")
     binding.unlink()
-    assert_trained_on_the_twins(environment.train(**NO_COMPILER), because="is not a compiler")
+    assert_trained_portably(environment.train(**NO_COMPILER), because="is not a compiler")
 
     seen = environment.train()
     assert_trained_natively(seen)
@@ -67,7 +68,7 @@ def test_the_wheel_trains_with_the_oldest_dependencies_that_it_allows(tmp_path, 
         for requirement in importlib.metadata.requires("keras-tfops")
         if "extra ==" not in requirement
     ]
-    assert len(oldest) == 3
+    assert all("==" in requirement for requirement in oldest)
     assert_trained_natively(Environment(tmp_path, str(wheel), *oldest).train(**NO_COMPILER))
 
 

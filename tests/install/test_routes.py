@@ -9,7 +9,7 @@ from scripts.build_wheel import CHECKOUT
 from tests.install.environment import (
     Environment,
     assert_trained_natively,
-    assert_trained_on_the_twins,
+    assert_trained_portably,
     built_distribution,
 )
 from tests.install.sandbox import NO_COMPILER
@@ -58,9 +58,9 @@ def test_an_editable_install_trains_on_the_native_kernels(environment, shared_ca
     assert Path(seen["package"]).is_relative_to(clone)
 
 
-def test_an_install_without_a_compiler_trains_on_the_twins(environment):
+def test_an_install_without_a_compiler_trains_on_the_portable_form(environment):
     environment.pip_install(CHECKOUT, **NO_COMPILER)
-    assert_trained_on_the_twins(environment.train(**NO_COMPILER), because="was not built")
+    assert_trained_portably(environment.train(**NO_COMPILER), because="was not built")
 
 
 def test_an_install_can_insist_on_the_core(environment):

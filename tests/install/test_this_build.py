@@ -7,7 +7,7 @@ import subprocess
 import pytest
 
 import tfops
-from tests.install.environment import USER_PROGRAM, assert_trained_on_the_twins
+from tests.install.environment import USER_PROGRAM, assert_trained_portably
 from tests.install.sandbox import CHECKOUT, NO_COMPILER
 from tests.support.process import run_python, seeing_only
 
@@ -44,7 +44,7 @@ runpy.run_path({str(USER_PROGRAM)!r}, run_name="__main__")
         "-c", code, cwd=tmp_path, env={**variables, **NO_COMPILER, **seeing_only("cpu")}
     )
     seen = json.loads(result.stdout.splitlines()[-1])
-    assert_trained_on_the_twins(seen, because="is not a compiler")
+    assert_trained_portably(seen, because="is not a compiler")
 
 
 @pytest.mark.gpu

@@ -9,7 +9,7 @@ import warnings
 import numpy as np
 
 
-def largest_difference_from_the_twins(tf, tfops, model, images):
+def largest_difference_from_the_portable_form(tf, tfops, model, images):
     def gradient_of(x):
         with tf.GradientTape() as tape:
             tape.watch(x)
@@ -56,7 +56,7 @@ def train():
         **tfops.info(),
         "package": tfops.__file__,
         "accuracy": float(np.mean(predictions == labels)),
-        "difference": largest_difference_from_the_twins(tf, tfops, model, images),
+        "difference": largest_difference_from_the_portable_form(tf, tfops, model, images),
         "launches": sum(tfops.launch_counts().values()),
     }
 

@@ -118,9 +118,12 @@ def gpu_problem(framework: str) -> str:
         cause = "the package was built without CUDA"
     elif not (cause := core.cuda_problem()):
         return ""
+    if note := core.cuda_note():
+        cause = f"{cause.rstrip('.')}: {note}"
     return (
         f"{framework} sees a GPU, but {cause.rstrip('.')}. Install the package again on this host, "
-        "with an nvcc on PATH that suits its driver. The portable form keeps the work on the GPU."
+        "with an nvcc on PATH that suits its driver and its GPU. The portable form keeps the work "
+        "on the GPU."
     )
 
 

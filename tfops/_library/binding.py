@@ -86,6 +86,7 @@ def build(
             )
             with _published_when_whole(path) as draft:
                 compiler.build(native, draft)
+                elf.seal(draft)
     except OSError as error:
         raise NativeUnavailableError(
             f"the binding could not be built in {folder} ({error}). Check CXX and the free space, "

@@ -51,6 +51,14 @@ class Core:
         """Returns the GPU architectures built; none in a build without CUDA."""
         return self._list("tfops_cuda_architectures")
 
+    def cuda_note(self) -> str:
+        """Returns why the build left out CUDA, or some architectures; "" if it did not."""
+        try:
+            note = self.path.with_name("cuda-note.txt").read_text("utf-8", errors="replace")
+        except OSError:
+            return ""
+        return " ".join(note.split())
+
     def cuda_problem(self) -> str:
         """Returns why the CUDA kernels cannot run on the GPUs present, or "" if they can."""
         return self._text("tfops_cuda_problem")

@@ -1,6 +1,7 @@
 """TensorFlow's binding: what it is compiled against, and whether its ops may run."""
 
 import functools
+import re
 import threading
 from pathlib import Path
 from types import ModuleType
@@ -52,7 +53,7 @@ def target() -> Target[ModuleType]:
         name="TensorFlow",
         version=tf.__version__,
         tag="tf",
-        abi_version=tf.__version__,
+        abi_version=_abi_version(),
         sources="tf",
         include_folders=[include / folder for folder in _INCLUDE_FOLDERS],
         header="tensorflow/core/framework/op_kernel.h",
@@ -60,6 +61,12 @@ def target() -> Target[ModuleType]:
         link_flags=[*tf.sysconfig.get_link_flags(), f"-l:libtensorflow_cc.so.{major_version}"],
         open=_open,
     )
+
+
+def _abi_version() -> str:
+    """The patches of a release share their C++ interface. A nightly or a candidate may not."""
+    release = re.fullmatch(r"(\d+\.\d+)\.\d+", tf.__version__)
+    return release[1] if release else tf.__version__
 
 
 def _open(path: Path) -> ModuleType:

@@ -7,6 +7,7 @@ static bool use_baseline = false;
 
 static const char* Variable(const char* name) { return getenv(name) ? getenv(name) : ""; }
 
+#pragma GCC visibility push(default)
 extern "C" {
 const char* tfops_instruction_set() { return use_baseline ? "baseline" : "avx2"; }
 const char* tfops_instruction_sets() { return "baseline,avx2"; }
@@ -20,3 +21,4 @@ int64_t tfops_launch_count(const char* kernels) {
   return strcmp(kernels, "avx2") == 0 ? int64_t{1} << 40 : 0;
 }
 }
+#pragma GCC visibility pop
