@@ -72,7 +72,7 @@ def kernels_that_ran() -> str:
     """Names the native kernels that were launched, with their counts."""
     counts = tfops.launch_counts().items()
     native = ", ".join(f"{name} ({count:,} launches)" for name, count in counts if count)
-    return f"native, {native}" if native else "the portable twins"
+    return f"native, {native}" if native else "the portable form"
 
 
 def positive(text: str) -> int:

@@ -2,15 +2,25 @@
 
 from typing import Any
 
-import tfops
-from keras_layers import _backends, _base
+from keras_layers import _base, ops
 from keras_layers._base import Tensor
 from keras_layers._pooling import Pooling
-from tfops import _arguments
-from tfops._twins import pooling as twin
+from tfops._core import arguments
+
+__all__ = [
+    "AveragePooling1D",
+    "AveragePooling2D",
+    "AveragePooling3D",
+    "AvgPool1D",
+    "AvgPool2D",
+    "AvgPool3D",
+]
 
 
 class _AveragePooling(Pooling):
+    _function_name = "avg_pool"
+    _setting_names = (*Pooling._setting_names, "count_include_pad")
+
     def __init__(
         self,
         pool_size: Any,
@@ -24,21 +34,11 @@ class _AveragePooling(Pooling):
         **kwargs: Any,
     ) -> None:
         super().__init__(pool_size, strides, padding, data_format, ceil_mode, name=name, **kwargs)
-        self.count_include_pad = _arguments.flag("count_include_pad", count_include_pad)
+        self.count_include_pad = arguments.flag("count_include_pad", count_include_pad)
 
     def call(self, inputs: Tensor) -> Tensor:
         """Returns the means."""
-        _base.check_floats(inputs)
-        if _backends.is_tensorflow():
-            return tfops.avg_pool(
-                inputs, count_include_pad=self.count_include_pad, **self._window_options()
-            )
-        xp, window = _backends.arrays_for(inputs), self._window_for(inputs)
-        return twin.avg_pool(xp, inputs, window, self.count_include_pad)
-
-    def get_config(self) -> dict[str, Any]:
-        """Returns the arguments that make this layer again."""
-        return {**super().get_config(), "count_include_pad": self.count_include_pad}
+        return ops.avg_pool(_base.floats(inputs), **self._settings())
 
 
 @_base.serializable
@@ -92,3 +92,7 @@ class AveragePooling3D(_AveragePooling):
     """
 
     _spatial_rank = 3
+
+
+# Keras has these short names too.
+AvgPool1D, AvgPool2D, AvgPool3D = AveragePooling1D, AveragePooling2D, AveragePooling3D

@@ -1,56 +1,72 @@
 """What all the layers share."""
 
-from typing import Any, TypeAlias
+from typing import Any, ClassVar, TypeAlias
 
 import keras
 
-from tfops import _arguments
-from tfops._shapes import Shape
+from keras_layers._backend import SYMBOLIC
+from tfops._core import arguments, shapes
+from tfops._core.framework import DEFINITIONS, check_float_type
+from tfops._core.shapes import Shape
 
 Tensor: TypeAlias = Any
 
 # Saved files name a layer as "keras_layers>Class".
 serializable = keras.saving.register_keras_serializable(package="keras_layers")
 
-_FLOAT_TYPES = ("float16", "bfloat16", "float32", "float64")
-
 
 class LayoutLayer(keras.layers.Layer):
-    """A layer without weights, on float tensors in the layout `data_format`."""
+    """A layer without weights that calls one function of `keras_layers.ops`."""
+
+    _spatial_rank: ClassVar[int]
+    _function_name: ClassVar[str]
+    _setting_names: ClassVar[tuple[str, ...]]
+    """The attributes that are both keywords of the function and part of the config."""
 
     def __init__(self, data_format: str | None, **kwargs: Any) -> None:
         super().__init__(**kwargs)
         if data_format is None:
             data_format = keras.config.image_data_format()
-        elif isinstance(data_format, str) and data_format.lower() in _arguments.LAYOUTS:
+        elif isinstance(data_format, str) and data_format.lower() in arguments.LAYOUTS:
             data_format = data_format.lower()  # Keras ignores the case.
-        self.data_format = _arguments.layout(data_format)
+        self.data_format = arguments.layout(data_format)
         self.built = True  # As in Keras's layers without weights.
+
+    def compute_output_shape(self, input_shape: Any) -> Any:
+        """Returns the shape of each result, with None for each size that is unknown."""
+        if hasattr(self, "_spatial_rank"):
+            check_rank(input_shape, self._spatial_rank + 2)
+        results = self._symbolic(keras.KerasTensor(shapes.known(input_shape), "float32"))
+        return tuple(y.shape for y in results) if isinstance(results, tuple) else results.shape
 
     def compute_output_spec(self, inputs: Tensor, **_: Any) -> Any:
         """Returns the symbolic result, which has the type of the input."""
-        check_floats(inputs)
-        return keras.KerasTensor(self.compute_output_shape(inputs.shape), inputs.dtype)
+        dtype = floats(inputs).dtype
+        return keras.KerasTensor(self.compute_output_shape(inputs.shape), dtype)
 
     def get_config(self) -> dict[str, Any]:
         """Returns the arguments that make this layer again."""
-        return {**super().get_config(), "data_format": self.data_format}
+        return {**super().get_config(), **self._settings()}
+
+    def _settings(self) -> dict[str, Any]:
+        return {name: getattr(self, name) for name in ("data_format", *self._setting_names)}
+
+    def _symbolic(self, *inputs: Any, **keywords: Any) -> Any:
+        """Checks the settings and the inputs, and returns the function's symbolic result."""
+        return DEFINITIONS[self._function_name](SYMBOLIC, *inputs, **self._settings() | keywords)
 
 
-def check_floats(inputs: Tensor) -> None:
-    """Refuses an input of a type that the ops do not take."""
+def check_arguments(function_name: str, rank: int, **keywords: Any) -> None:
+    """Refuses the arguments that a function would refuse for every input of a rank."""
+    DEFINITIONS[function_name](SYMBOLIC, keras.KerasTensor((None,) * rank), **keywords)
+
+
+def floats(inputs: Tensor) -> Tensor:
+    """Returns the input of a layer, which must be one tensor of a type that the ops take."""
     if not hasattr(inputs, "dtype"):
         raise TypeError(f"`inputs` must be one tensor. Received: inputs={inputs!r:.200}")
-    if (dtype := keras.backend.standardize_dtype(inputs.dtype)) not in _FLOAT_TYPES:
-        raise TypeError(
-            "`inputs` must be float16, bfloat16, float32 or float64. "
-            f"Received: inputs of dtype {dtype}"
-        )
-
-
-def known_shape(shape: Any) -> Shape:
-    """Returns any backend's shape as a tuple, with None for each symbolic size."""
-    return tuple(size if isinstance(size, int) else None for size in shape)
+    check_float_type("inputs", keras.backend.standardize_dtype(inputs.dtype))
+    return inputs
 
 
 def check_rank(shape: Any, rank: int) -> Shape:
@@ -59,4 +75,4 @@ def check_rank(shape: Any, rank: int) -> Shape:
         raise ValueError(
             f"`inputs` must have rank {rank}. Received: inputs of shape {tuple(shape)}"
         )
-    return known_shape(shape)
+    return shapes.known(shape)

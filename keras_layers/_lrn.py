@@ -2,12 +2,10 @@
 
 from typing import Any
 
-import tfops
-from keras_layers import _backends, _base
+from keras_layers import _base, ops
 from keras_layers._base import Tensor
-from tfops._normalization import Normalization, parse_normalization
-from tfops._shapes import Shape
-from tfops._twins import lrn as twin
+
+__all__ = ["LRN"]
 
 
 @_base.serializable
@@ -34,6 +32,9 @@ class LRN(_base.LayoutLayer):
         (None, 55, 55, 96)
     """
 
+    _function_name = "lrn"
+    _setting_names = ("size", "alpha", "beta", "k", "region", "convention")
+
     def __init__(
         self,
         size: int = 5,
@@ -47,35 +48,12 @@ class LRN(_base.LayoutLayer):
         **kwargs: Any,
     ) -> None:
         super().__init__(data_format, **kwargs)
-        parse_normalization(size, alpha, beta, k, region, convention, self.data_format)
-        self.size = int(size)
-        self.alpha = float(alpha)
-        self.beta = float(beta)
-        self.k = float(k)
-        self.region = str(region)
-        self.convention = str(convention)
+        _base.check_arguments(
+            "lrn", 4, size=size, alpha=alpha, beta=beta, k=k, region=region, convention=convention
+        )
+        self.size, self.alpha, self.beta, self.k = int(size), float(alpha), float(beta), float(k)
+        self.region, self.convention = str(region), str(convention)
 
     def call(self, inputs: Tensor) -> Tensor:
         """Normalizes `inputs`."""
-        _base.check_floats(inputs)
-        if _backends.is_tensorflow():
-            return tfops.lrn(inputs, **self._options(), data_format=self.data_format)
-        self.compute_output_shape(inputs.shape)
-        return twin.lrn(_backends.arrays_for(inputs), inputs, self._rule())
-
-    def compute_output_shape(self, input_shape: Any) -> Shape:
-        """Returns `input_shape`, having checked its rank."""
-        shape = _base.known_shape(input_shape)
-        self._rule().check_rank(shape, "inputs")
-        return shape
-
-    def get_config(self) -> dict[str, Any]:
-        """Returns the arguments that make this layer again."""
-        return {**super().get_config(), **self._options()}
-
-    def _options(self) -> dict[str, Any]:
-        names = ("size", "alpha", "beta", "k", "region", "convention")
-        return {name: getattr(self, name) for name in names}
-
-    def _rule(self) -> Normalization:
-        return parse_normalization(*self._options().values(), self.data_format)
+        return ops.lrn(_base.floats(inputs), **self._settings())

@@ -2,18 +2,18 @@
 
 from typing import Any
 
-import keras
-
-import tfops
-from keras_layers import _backends, _base
+from keras_layers import _base, ops
 from keras_layers._base import Tensor
 from keras_layers._pooling import Pooling
-from tfops import _arguments
-from tfops._max_pool import TIES
-from tfops._twins import pooling as twin
+from tfops._core import arguments
+
+__all__ = ["MaxPool1D", "MaxPool2D", "MaxPool3D", "MaxPooling1D", "MaxPooling2D", "MaxPooling3D"]
 
 
 class _MaxPooling(Pooling):
+    _function_name = "max_pool"
+    _setting_names = (*Pooling._setting_names, "ties", "return_indices")
+
     def __init__(
         self,
         pool_size: Any = 2,
@@ -28,36 +28,18 @@ class _MaxPooling(Pooling):
         **kwargs: Any,
     ) -> None:
         super().__init__(pool_size, strides, padding, data_format, ceil_mode, name=name, **kwargs)
-        self.ties = _arguments.choice("ties", ties, TIES)
-        self.return_indices = _arguments.flag("return_indices", return_indices)
+        self.ties = arguments.choice("ties", ties, ("first", "all"))
+        self.return_indices = arguments.flag("return_indices", return_indices)
 
     def call(self, inputs: Tensor) -> Any:
         """Returns the maxima, or with `return_indices` the pair of them and their indices."""
-        _base.check_floats(inputs)
-        if _backends.is_tensorflow():
-            return tfops.max_pool(
-                inputs, ties=self.ties, return_indices=self.return_indices, **self._window_options()
-            )
-        xp, window = _backends.arrays_for(inputs), self._window_for(inputs)
-        y = twin.max_pool(xp, inputs, window, self.ties)
-        return (y, twin.max_indices(xp, inputs, window)) if self.return_indices else y
-
-    def compute_output_shape(self, input_shape: Any) -> Any:
-        """Returns the pooled shape; twice with `return_indices`."""
-        shape = self._pooled_shape(input_shape)
-        return (shape, shape) if self.return_indices else shape
+        return ops.max_pool(_base.floats(inputs), **self._settings())
 
     def compute_output_spec(self, inputs: Tensor, **_: Any) -> Any:
         """Returns the symbolic result."""
-        _base.check_floats(inputs)
-        y = keras.KerasTensor(self._pooled_shape(inputs.shape), inputs.dtype)
-        return (
-            (y, keras.KerasTensor(y.shape, _backends.index_dtype())) if self.return_indices else y
-        )
-
-    def get_config(self) -> dict[str, Any]:
-        """Returns the arguments that make this layer again."""
-        return {**super().get_config(), "ties": self.ties, "return_indices": self.return_indices}
+        if self.return_indices:
+            return self._symbolic(_base.floats(inputs))
+        return super().compute_output_spec(inputs)
 
 
 @_base.serializable
@@ -91,7 +73,7 @@ class MaxPooling2D(_MaxPooling):
         ceil_mode: Whether to keep a last, partial window, unless it starts past the input.
         ties: `"first"` sends the gradient to the first maximum in row-major order, and `"all"`
             sends it in full to every maximum.
-        return_indices: Whether to return the pair of the maxima and their offsets into the
+        return_indices: Whether to return the pair of the maxima and their indices within the
             spatial plane, which `MaxUnpooling2D` takes.
         **kwargs: Those of `keras.layers.Layer`, such as `dtype`.
 
@@ -113,3 +95,7 @@ class MaxPooling3D(_MaxPooling):
     """
 
     _spatial_rank = 3
+
+
+# Keras has these short names too.
+MaxPool1D, MaxPool2D, MaxPool3D = MaxPooling1D, MaxPooling2D, MaxPooling3D

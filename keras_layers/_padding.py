@@ -1,45 +1,29 @@
 """The zero padding layers."""
 
-from typing import Any, ClassVar
+from typing import Any
 
 import keras
 
-import tfops
-from keras_layers import _backends, _base
+from keras_layers import _base, ops
 from keras_layers._base import Tensor
-from tfops import _window
-from tfops._shapes import Shape
-from tfops._twins import padding as twin
+from tfops._core import windows
+
+__all__ = ["ZeroPadding1D", "ZeroPadding2D", "ZeroPadding3D"]
 
 
 class _ZeroPadding(_base.LayoutLayer):
-    _spatial_rank: ClassVar[int]
+    _function_name = "zero_pad"
+    _setting_names = ("padding",)
 
     def __init__(self, padding: Any = 1, data_format: str | None = None, **kwargs: Any) -> None:
         super().__init__(data_format, **kwargs)
-        pairs = _window.parse_padding(padding, self._spatial_rank)
+        pairs = windows.parse_padding(padding, self._spatial_rank)
         self.padding = pairs[0] if self._spatial_rank == 1 else pairs  # As in Keras's layers.
         self.input_spec = keras.InputSpec(ndim=self._spatial_rank + 2)
 
     def call(self, inputs: Tensor) -> Tensor:
         """Pads `inputs`."""
-        _base.check_floats(inputs)
-        if _backends.is_tensorflow():
-            return tfops.zero_pad(inputs, self._pairs(), data_format=self.data_format)
-        self.compute_output_shape(inputs.shape)
-        return twin.zero_pad(_backends.arrays_for(inputs), inputs, self._pairs(), self.data_format)
-
-    def compute_output_shape(self, input_shape: Any) -> Shape:
-        """Returns the padded shape."""
-        shape = _base.check_rank(input_shape, self._spatial_rank + 2)
-        return _window.padded_shape(self._pairs(), shape, self.data_format)
-
-    def get_config(self) -> dict[str, Any]:
-        """Returns the arguments that make this layer again."""
-        return {**super().get_config(), "padding": self.padding}
-
-    def _pairs(self) -> _window.Pairs:
-        return _window.parse_padding(self.padding, self._spatial_rank)
+        return ops.zero_pad(_base.floats(inputs), **self._settings())
 
 
 @_base.serializable

@@ -3,19 +3,21 @@
 from typing import Any
 
 import keras
-import tensorflow as tf
 
-import tfops
-from keras_layers import _backends, _base
+from keras_layers import _base, ops
+from keras_layers._backend import FRAMEWORK
 from keras_layers._base import Tensor
 from keras_layers._pooling import Pooling
-from tfops import _arguments
-from tfops._twins import stochastic as twin
+from tfops._core import arguments
+
+__all__ = ["StochasticPooling1D", "StochasticPooling2D", "StochasticPooling3D"]
 
 _SEEDS = 2**31 - 1  # The state of a generator has 32 bits on JAX and PyTorch.
 
 
 class _StochasticPooling(Pooling):
+    _function_name = "stochastic_pool"
+
     def __init__(
         self,
         pool_size: Any = 2,
@@ -34,37 +36,26 @@ class _StochasticPooling(Pooling):
 
     def call(self, inputs: Tensor, training: bool | None = False) -> Tensor:
         """Returns a sample of each window in training, and its weighted mean otherwise."""
-        _base.check_floats(inputs)
-        if _backends.is_tensorflow():
-            training = training if tf.is_tensor(training) else bool(training)
-            seed = None if training is False else self._next_seed()
-            return tfops.stochastic_pool(
-                inputs, training=training, seed=seed, **self._window_options()
-            )
-        xp, window = _backends.arrays_for(inputs), self._window_for(inputs)
-        if not training:
-            return twin.weighted_mean(xp, inputs, window)
-        shape = window.pooled_sizes(xp.shape(inputs))
-        draws = keras.random.uniform(shape, dtype="float32", seed=self.seed_generator)
-        return twin.sample(xp, inputs, draws, window)
+        return ops.stochastic_pool(
+            _base.floats(inputs), **self._settings(), **self._phase(training)
+        )
 
     def get_config(self) -> dict[str, Any]:
         """Returns the arguments that make this layer again."""
         return {**super().get_config(), "seed": self.seed}
 
-    def _next_seed(self) -> Tensor:
-        seed = tf.cast(self.seed_generator.next(), tf.int64)
-        replica = tf.distribute.get_replica_context()
-        if replica is None or replica.num_replicas_in_sync == 1:
-            return seed
-        # Replicas hold the same state. Each gets its own range of the generator's counter.
-        first_count = tf.cast(replica.replica_id_in_sync_group, tf.int64) * 2**40
-        return seed + tf.stack([tf.zeros_like(first_count), first_count])
+    def _phase(self, training: Any) -> dict[str, Any]:
+        """Returns the function's `training` and `seed`. Inference leaves the generator alone."""
+        training = training if FRAMEWORK.is_tensor(training) else bool(training)
+        return {"training": training, "seed": None if training is False else self.seed_generator}
+
+    def _symbolic(self, *inputs: Any, **keywords: Any) -> Any:
+        return super()._symbolic(*inputs, training=False, **keywords)
 
 
 def _parse_seed(seed: Any) -> int:
-    if (number := _arguments.as_integer(seed)) is None:
-        raise TypeError(f"`seed` must be an integer or None. {_arguments.received('seed', seed)}")
+    if (number := arguments.as_integer(seed)) is None:
+        raise TypeError(f"`seed` must be an integer or None. {arguments.received('seed', seed)}")
     return number
 
 

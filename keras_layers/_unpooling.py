@@ -1,19 +1,20 @@
 """The max unpooling layers."""
 
-from typing import Any, ClassVar
+from typing import Any
 
 import keras
 
-import tfops
-from keras_layers import _backends, _base
+from keras_layers import _base, ops
 from keras_layers._base import Tensor
-from tfops import _shapes, _window
-from tfops._shapes import Shape
-from tfops._twins import unpooling as twin
+from tfops._core import shapes, windows
+from tfops._core.shapes import Shape
+
+__all__ = ["MaxUnpooling1D", "MaxUnpooling2D", "MaxUnpooling3D"]
 
 
 class _MaxUnpooling(_base.LayoutLayer):
-    _spatial_rank: ClassVar[int]
+    _function_name = "max_unpool"
+    _setting_names = ("output_size",)
 
     def __init__(
         self, output_size: Any = None, data_format: str | None = None, **kwargs: Any
@@ -22,32 +23,23 @@ class _MaxUnpooling(_base.LayoutLayer):
         self.output_size = (
             None
             if output_size is None
-            else _window.parse_lengths("output_size", output_size, self._spatial_rank)
+            else windows.parse_lengths("output_size", output_size, self._spatial_rank)
         )
 
     def call(self, inputs: Any, indices: Tensor | None = None) -> Tensor:
         """Unpools `[y, indices]` or `[y, indices, like]`. A pair may come as two arguments."""
-        y, indices, *like = self._checked(inputs, indices)
-        size = self.output_size
-        if size is None:
-            size = _shapes.spatial_sizes(keras.ops.shape(like[0]), self.data_format)
-        if _backends.is_tensorflow():
-            return tfops.max_unpool(y, indices, size, data_format=self.data_format)
-        self.compute_output_shape([x.shape for x in (y, indices, *like)])
-        return twin.max_unpool(_backends.arrays_for(y), y, indices, size, self.data_format)
+        return ops.max_unpool(**self._arguments(inputs, indices))
 
     def compute_output_shape(self, inputs_shape: Any, indices_shape: Any = None) -> Shape:
         """Returns the shape of `y` with the spatial size of the output."""
-        shapes = self._unpacked(inputs_shape, indices_shape)
-        y, indices, *like = (_base.check_rank(shape, self._spatial_rank + 2) for shape in shapes)
-        if not _shapes.compatible(y, indices):
-            raise ValueError(
-                f"`indices` must have the shape of `y`, {y}. Received: indices of shape {indices}"
-            )
-        size = self.output_size or _shapes.spatial_sizes(like[0], self.data_format)
-        result = _shapes.with_spatial_sizes(y, size, self.data_format)
-        _shapes.check_result_size(result, f"y of shape {y}, output_size={size}")
-        return result
+        given = self._unpacked(inputs_shape, indices_shape)
+        y, indices, *like = (_base.check_rank(shape, self._spatial_rank + 2) for shape in given)
+        size = self.output_size or [
+            keras.KerasTensor((), "int32") if size is None else size
+            for size in shapes.spatial_sizes(like[0], self.data_format)
+        ]
+        tensors = keras.KerasTensor(y, "float32"), keras.KerasTensor(indices, "int32")
+        return self._symbolic(*tensors, output_size=size).shape
 
     def compute_output_spec(self, inputs: Any, indices: Tensor | None = None, **_: Any) -> Any:
         """Returns the symbolic result, which has the type of `y`."""
@@ -55,9 +47,10 @@ class _MaxUnpooling(_base.LayoutLayer):
         shape = self.compute_output_shape([x.shape for x in tensors])
         return keras.KerasTensor(shape, tensors[0].dtype)
 
-    def get_config(self) -> dict[str, Any]:
-        """Returns the arguments that make this layer again."""
-        return {**super().get_config(), "output_size": self.output_size}
+    def _arguments(self, inputs: Any, indices: Tensor | None) -> dict[str, Any]:
+        y, indices, *like = self._checked(inputs, indices)
+        size = self.output_size or shapes.spatial_sizes(keras.ops.shape(like[0]), self.data_format)
+        return {**self._settings(), "y": y, "indices": indices, "output_size": size}
 
     def _unpacked(self, inputs: Any, indices: Any) -> list[Any]:
         """Returns the tensors of a call, or their shapes, as one list."""
@@ -73,7 +66,7 @@ class _MaxUnpooling(_base.LayoutLayer):
 
     def _checked(self, inputs: Any, indices: Tensor | None) -> list[Tensor]:
         tensors = self._unpacked(inputs, indices)
-        _base.check_floats(tensors[0])
+        _base.floats(tensors[0])
         for x in tensors:
             if getattr(x.shape, "rank", 0) is not None:  # A TensorFlow graph may not know it.
                 _base.check_rank(x.shape, self._spatial_rank + 2)

@@ -6,7 +6,7 @@ import os
 import pytest
 
 # Set in the environment, before TensorFlow loads, so that subprocesses inherit them.
-os.environ.setdefault("TFOPS_KERNELS", "native")  # A fallback to the twins must not pass unseen.
+os.environ.setdefault("TFOPS_KERNELS", "native")  # A fallback must not pass unseen.
 os.environ.setdefault("KERAS_BACKEND", "tensorflow")
 os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "2")
 os.environ.setdefault("TF_FORCE_GPU_ALLOW_GROWTH", "true")  # Workers share one GPU.

@@ -1,38 +1,47 @@
 """Local response normalization, padding and pooling as native TensorFlow ops.
 
 Every function takes float16, bfloat16, float32 or float64 in either layout, on the CPU or a GPU,
-eagerly, in `tf.function` and under XLA. Importing the package registers the ops, so that a
-SavedModel that holds them loads.
+eagerly, in `tf.function` and under XLA. TensorFlow is imported when a function first needs it.
+The ops are registered once both packages are imported, so that a SavedModel that holds them loads.
 """
 
-from tfops import _frameworks, backward
-from tfops._activation import activation, softmax
-from tfops._avg_pool import avg_pool
-from tfops._info import info
-from tfops._kernels import portable
-from tfops._library import FallbackWarning, NativeUnavailableError, launch_counts
-from tfops._lrn import lrn
-from tfops._max_pool import max_pool
-from tfops._max_unpool import max_unpool
-from tfops._stochastic_pool import stochastic_pool
-from tfops._version import __version__ as __version__
-from tfops._zero_pad import zero_pad
+import typing as _typing
 
-__all__ = [
-    "FallbackWarning",
-    "NativeUnavailableError",
-    "activation",
-    "avg_pool",
-    "backward",
-    "info",
-    "launch_counts",
-    "lrn",
-    "max_pool",
-    "max_unpool",
-    "portable",
-    "softmax",
-    "stochastic_pool",
-    "zero_pad",
-]
+from tfops import _frameworks
+from tfops._core.kernels import portable as portable
+from tfops._info import info as info
+from tfops._library import FallbackWarning as FallbackWarning
+from tfops._library import NativeUnavailableError as NativeUnavailableError
+from tfops._library import launch_counts as launch_counts
+from tfops._ops.avg_pool import avg_pool as avg_pool
+from tfops._ops.lrn import lrn as lrn
+from tfops._ops.max_pool import max_pool as max_pool
+from tfops._ops.max_unpool import max_unpool as max_unpool
+from tfops._ops.stochastic_pool import stochastic_pool as stochastic_pool
+from tfops._ops.zero_pad import zero_pad as zero_pad
+from tfops._version import __version__ as __version__
+
+_WRITTEN_IN_TENSORFLOW = ("activation", "backward", "softmax")
+
+__all__ = sorted([*(name for name in globals() if name[0] != "_"), *_WRITTEN_IN_TENSORFLOW])
+
+if _typing.TYPE_CHECKING:
+    from tfops import backward as backward
+    from tfops._tensorflow.activation import activation as activation
+    from tfops._tensorflow.activation import softmax as softmax
+else:
+
+    def __getattr__(name: str) -> _typing.Any:
+        if name not in _WRITTEN_IN_TENSORFLOW:
+            raise AttributeError(f"module 'tfops' has no attribute {name!r}")
+        import tfops.backward
+        from tfops._tensorflow.activation import activation, softmax
+
+        globals().update(activation=activation, softmax=softmax, backward=tfops.backward)
+        return globals()[name]
+
+    def __dir__() -> list[str]:
+        return sorted({*globals(), *__all__})
+
 
 _frameworks.start()

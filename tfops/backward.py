@@ -4,22 +4,18 @@ Each takes `dy`, the gradient for the forward result, and returns the gradient f
 input. They check their shapes, and can be differentiated again.
 """
 
-from tfops._activation import activation_backward as activation
-from tfops._activation import softmax_backward as softmax
-from tfops._avg_pool import avg_pool_backward as avg_pool
-from tfops._conv import conv_data
-from tfops._lrn import lrn_backward as lrn
-from tfops._max_pool import max_pool_backward as max_pool
-from tfops._stochastic_pool import stochastic_pool_backward as stochastic_pool
-from tfops._zero_pad import zero_pad_backward as zero_pad
+import tfops as _tfops
+from tfops._tensorflow import activation as _activation
+from tfops._tensorflow import conv as _conv
+from tfops._tensorflow import explicit as _explicit
 
-__all__ = [
-    "activation",
-    "avg_pool",
-    "conv_data",
-    "lrn",
-    "max_pool",
-    "softmax",
-    "stochastic_pool",
-    "zero_pad",
-]
+activation = _activation.activation_backward
+avg_pool = _explicit.avg_pool
+conv_data = _conv.conv_data
+lrn = _explicit.gradient_of(_tfops.lrn)
+max_pool = _explicit.gradient_of(_tfops.max_pool)
+softmax = _activation.softmax_backward
+stochastic_pool = _explicit.gradient_of(_tfops.stochastic_pool)
+zero_pad = _explicit.zero_pad
+
+__all__ = sorted(name for name in globals() if not name.startswith("_"))

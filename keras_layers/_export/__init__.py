@@ -10,7 +10,7 @@ import keras
 
 from keras_layers import _files
 from keras_layers._export import litert, onnx, saved_model
-from tfops import _arguments, _kernels
+from tfops._core import arguments, kernels
 
 _FORMAT_OF_SUFFIX = {".onnx": "onnx", ".tflite": "litert"}
 
@@ -44,16 +44,16 @@ def export(
     Example:
         >>> keras_layers.export(model, "model.onnx", format="onnx")
     """
-    kind = _FORMATS[_arguments.choice("format", format, _FORMATS)]
+    kind = _FORMATS[arguments.choice("format", format, _FORMATS)]
     if not isinstance(model, keras.Model):
-        raise TypeError(f"`model` must be a Keras model. {_arguments.received('model', model)}")
+        raise TypeError(f"`model` must be a Keras model. {arguments.received('model', model)}")
     _check_path(path, format)
     options = kind.options() | kwargs
     if input_signature is None and format == "onnx":
         input_signature = _declared_signature(model)
 
     with _files.write_whole(path, kind.required_suffix) as staged:
-        with _kernels.for_export(), kind.tracing():
+        with kernels.for_export(), kind.tracing():
             model.export(
                 str(staged), format, verbose=False, input_signature=input_signature, **options
             )
@@ -64,7 +64,7 @@ def export(
 
 
 def _check_path(path: Any, format_name: str) -> None:
-    got = _arguments.received("path", path)
+    got = arguments.received("path", path)
     if not isinstance(path, str | os.PathLike):
         raise TypeError(f"`path` must be a string or a path. {got}")
     if not os.fspath(path) or "://" in os.fsdecode(path):

@@ -41,7 +41,7 @@ def test_a_wrong_gradient_fails_the_check():
     assert not reference.agrees(case, [y, 1.001 * dx])
 
 
-def test_the_twins_are_not_timed_as_ours():
+def test_the_portable_form_is_not_timed_as_ours():
     with tfops.portable(), pytest.raises(measure.WrongResultError, match="native kernels"):
         measure.checked_works(Case("pad", 3, 8, padding=1, batch=2), ["ours"])
 

@@ -5,11 +5,11 @@ import pytest
 import tensorflow as tf
 
 import tfops
-from tfops import _kernels
+from tfops._core import kernels
 
 
 def traced_for_export(function, shape):
-    with _kernels.for_export():
+    with kernels.for_export():
         return tf.function(function, autograph=False).get_concrete_function(tf.TensorSpec(shape))
 
 

@@ -1,4 +1,4 @@
-"""On JAX and PyTorch the layers run the twins, and `.keras` files pass between the backends."""
+"""The layers run on JAX and PyTorch, and `.keras` files pass between the backends."""
 
 import importlib.util
 

@@ -22,7 +22,7 @@ from tests.layers import models
 from tests.layers.models import LAYER_NAMES, SIZES, random_batch, side_by_side
 from tests.support import oracle
 from tests.support.arrays import assert_close, from_layout, rounded, to_layout
-from tests.support.kernels import running_natively, running_twins
+from tests.support.kernels import running_natively, running_portable
 
 
 def expected_outputs(x, data_format):
@@ -73,7 +73,7 @@ def test_every_layer_matches_the_oracle(rank, data_format, device):
     assert {name: y.shape for name, y in model.output.items()} == {
         name: (None, *y.shape[1:]) for name, y in outputs.items()
     }
-    with running_twins():
+    with running_portable():
         assert_right(model(x), x, data_format)
 
 

@@ -69,12 +69,12 @@ def test_a_reloaded_model_goes_on_training(suffix, tmp_path):
 
 def test_a_model_can_be_copied_and_pickled():
     model, x = side_by_side(SIZES[2], "channels_last"), random_batch(SIZES[2], "channels_last")
-    for twin in [
+    for copied in [
         keras.models.clone_model(model),
         copy.deepcopy(model),
         pickle.loads(pickle.dumps(model)),
     ]:
-        assert_same_outputs(twin(x), model(x))
+        assert_same_outputs(copied(x), model(x))
 
 
 def test_numpy_arguments_are_saved_as_plain_numbers():

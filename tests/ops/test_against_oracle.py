@@ -18,7 +18,7 @@ from tests.support.kernels import (
     least_launches,
     running_natively,
     running_on,
-    running_twins,
+    running_portable,
 )
 from tests.support.table import NATIVE_OPS, OP, OPS, each_op
 
@@ -122,11 +122,11 @@ def test_under_autograph(op, caplog):
 
 @each_op(NATIVE_OPS)
 @each_dtype
-def test_twin(op, dtype, data_format, device):
+def test_portable(op, dtype, data_format, device):
     cases = core_cases(op, dtype, data_format)
-    if dtype != "float32":  # A twin's geometry does not depend on the type.
+    if dtype != "float32":  # A portable form's geometry does not depend on the type.
         cases = [cases[2], cases[-1]]
-    with running_twins():
+    with running_portable():
         check_all(cases, batch_runner(cases, "eager")())
 
 
@@ -134,7 +134,7 @@ def test_twin(op, dtype, data_format, device):
 @pytest.mark.parametrize(
     ("mode", "data_format"), [("graph", "channels_first"), ("xla", "channels_last")]
 )
-def test_traced_twin(op, data_format, device, mode):
+def test_traced_portable(op, data_format, device, mode):
     cases = make_cases(op, op.samples.core[:1], "float32", data_format, special_values)
-    with running_twins():
+    with running_portable():
         check_all(cases, batch_runner(cases, mode)())

@@ -16,7 +16,7 @@ from tests.support.arrays import (
     to_layout,
 )
 from tests.support.cases import batch_runner, each_mode, in_mode, make_case, make_cases
-from tests.support.kernels import least_launches, running_natively, running_twins
+from tests.support.kernels import least_launches, running_natively, running_portable
 from tests.support.table import NATIVE_OPS, OP, each_op
 
 OPS_WITH_BACKWARD = [op for op in NATIVE_OPS if op.name not in ("max_unpool", "max_pool_indices")]
@@ -50,8 +50,8 @@ def test_traced(op, data_format, device, mode):
 
 
 @each_op(OPS_WITH_BACKWARD)
-def test_twin(op, data_format, device):
-    with running_twins():
+def test_portable(op, data_format, device):
+    with running_portable():
         check_backward(make_cases(op, op.samples.core, "float32", data_format), "eager")
 
 

@@ -8,7 +8,7 @@ import tensorflow as tf
 
 import tfops
 from tests.support.cases import make_case
-from tests.support.kernels import running_twins
+from tests.support.kernels import running_portable
 from tests.support.table import OP, OPS, POOLING_OPS, each_op
 
 nan, inf = float("nan"), float("inf")
@@ -56,7 +56,10 @@ def shows(message, value):
 
 def bad_calls():
     for op in OPS:
-        bad_values = {**BAD_VALUES[op.function], "data_format": ["NHWC", 1]}
+        bad_values = {
+            **BAD_VALUES.get(op.function, WINDOW if op in POOLING_OPS else {}),
+            "data_format": ["NHWC", 1],
+        }
         if op.random:
             bad_values["seed"] = [7, (1, 2, 3), (0.5, 1.0), "seed"]
         for name, values in bad_values.items():
@@ -69,9 +72,9 @@ def test_a_bad_argument_is_named_with_its_value(op, name, values):
         with pytest.raises((ValueError, TypeError), match=name) as native:
             call(op, **{name: value})
         assert shows(str(native.value), value)
-        with running_twins(), pytest.raises(native.type) as twin:
+        with running_portable(), pytest.raises(native.type) as portable:
             call(op, **{name: value})
-        assert str(twin.value) == str(native.value)
+        assert str(portable.value) == str(native.value)
 
 
 @each_op()
@@ -140,5 +143,5 @@ def test_an_absurd_size_is_refused_before_any_work(what):
     x = tf.zeros((1, 2, 2, 1))
     with pytest.raises(ValueError, match=r"2\*\*\d+|limit|at most"):
         ABSURD[what](x)
-    with running_twins(), pytest.raises(ValueError, match=r"2\*\*\d+|limit|at most"):
+    with running_portable(), pytest.raises(ValueError, match=r"2\*\*\d+|limit|at most"):
         ABSURD[what](x)

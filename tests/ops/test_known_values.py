@@ -10,7 +10,7 @@ import pytest
 from tests.support import oracle
 from tests.support.arrays import assert_close, cast, to_layout
 from tests.support.cases import Case, batch_runner, check_all, each_mode
-from tests.support.kernels import kernels_of, running_on, running_twins
+from tests.support.kernels import kernels_of, running_on, running_portable
 from tests.support.table import OP
 
 nan, inf = np.nan, np.inf
@@ -201,9 +201,9 @@ def test_kernels(data_format, device, mode):
 
 
 @pytest.mark.parametrize("why", KNOWN)
-def test_twins(why, data_format, device):
+def test_portable(why, data_format, device):
     case = as_case(KNOWN[why], data_format)
-    with running_twins():
+    with running_portable():
         case.check(run_as_far_as_known(case, **case.tensors()))
 
 

@@ -12,7 +12,7 @@ import pytest
 import tfops
 from tests.support import oracle
 from tests.support.arrays import from_layout, to_layout
-from tests.support.kernels import running_natively, running_twins
+from tests.support.kernels import running_natively, running_portable
 from tests.support.process import ROOT
 
 onnx = pytest.importorskip("onnx")
@@ -125,8 +125,8 @@ def test_kernels(operator, data_format, device):
 
 
 @pytest.mark.parametrize("operator", OPERATORS)
-def test_twins(operator):
-    with running_twins():
+def test_portable(operator):
+    with running_portable():
         check_cases(operator, "channels_first")
 
 

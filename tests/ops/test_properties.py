@@ -1,4 +1,4 @@
-"""On drawn shapes, windows, types and special values: native = twin = oracle = PyTorch."""
+"""On drawn shapes, windows, types and special values: native = portable = oracle = PyTorch."""
 
 import numpy as np
 import pytest
@@ -7,7 +7,7 @@ import tensorflow as tf
 from tests.support import oracle
 from tests.support.arrays import DTYPES, assert_close
 from tests.support.cases import make_case, normal_values, special_values
-from tests.support.kernels import kernels_of, running_on, running_twins
+from tests.support.kernels import kernels_of, running_on, running_portable
 from tests.support.samples import BETAS, CONVENTIONS, Sample
 from tests.support.table import NATIVE_OPS, OP, POOLING_OPS, each_op
 
@@ -98,16 +98,16 @@ VALUES = st.sampled_from([normal_values, special_values])
 @each_op(NATIVE_OPS)
 @seeded(40)
 @hypothesis.given(data=st.data(), dtype=st.sampled_from(DTYPES), layout=LAYOUTS, values=VALUES)
-def test_kernels_and_twin_match_the_oracle(op, device, data, dtype, layout, values):
+def test_kernels_and_portable_match_the_oracle(op, device, data, dtype, layout, values):
     case = make_case(op, data.draw(STRATEGIES[op.name]()), dtype, layout, values)
     tensors = case.tensors()
     for kernels in kernels_of(device):
         with running_on(kernels):
             case.check(case.forward_and_backward(**tensors), f"on {kernels}")
-    # How a twin is composed does not depend on the device, and cuDNN is slow to meet new shapes.
+    # A portable form is the same on every device, and cuDNN is slow to meet new shapes.
     if device == "cpu":
-        with running_twins():
-            case.check(case.forward_and_backward(**tensors), "on the twin")
+        with running_portable():
+            case.check(case.forward_and_backward(**tensors), "on the portable form")
 
 
 def torch_forward(case, x):

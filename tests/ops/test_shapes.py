@@ -15,7 +15,7 @@ from tests.support.cases import (
     make_case,
     make_cases,
 )
-from tests.support.kernels import least_launches, running_natively, running_twins
+from tests.support.kernels import least_launches, running_natively, running_portable
 from tests.support.samples import Sample
 from tests.support.table import NATIVE_OPS, OP, POOLING_OPS, each_op
 
@@ -52,11 +52,11 @@ def test_unknown_sizes(op, data_format, device, mode):
 
 
 @each_op(NATIVE_OPS)
-def test_twin_with_unknown_sizes(op, data_format, device):
-    # Tracing a twin is slow, so each layout gets one of the samples.
+def test_portable_with_unknown_sizes(op, data_format, device):
+    # Tracing a portable form is slow, so each layout gets one of the samples.
     sample = samples_to_trace(op, "xla")[data_format == "channels_last"]
     cases = two_sizes(op, sample, data_format)
-    with running_twins():
+    with running_portable():
         run = with_unknown_sizes(cases[0], "graph")
         check_all(cases, [run(case.tensors()) for case in cases])
 
@@ -98,9 +98,9 @@ def test_no_images_or_no_channels_give_an_empty_result(op, data_format, device, 
 
 
 @each_op(NATIVE_OPS)
-def test_twin_gives_an_empty_result(op, data_format, device):
+def test_portable_gives_an_empty_result(op, data_format, device):
     cases = emptied(op, data_format)
-    with running_twins():
+    with running_portable():
         check_all(cases, batch_runner(cases, "eager")())
 
 

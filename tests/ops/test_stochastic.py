@@ -8,7 +8,7 @@ import tfops
 from tests.support import oracle
 from tests.support.arrays import cast, each_dtype, from_layout, to_layout
 from tests.support.cases import MODES, each_mode, in_mode
-from tests.support.kernels import kernels_of, running_natively, running_on, running_twins
+from tests.support.kernels import kernels_of, running_natively, running_on, running_portable
 
 IMAGES = np.random.default_rng(0).uniform(0.5, 1.5, (4, 12, 12, 8)).astype(np.float32)
 
@@ -110,9 +110,9 @@ def test_one_seed_gives_the_same_picks_on_every_path(pair, device):
         for kernels in kernels_of(device):
             with running_on(kernels):
                 np.testing.assert_array_equal(run(x, seed), expected, f"{mode} on {kernels}")
-        with running_twins():
-            twin = in_mode(pool, mode)
-            np.testing.assert_array_equal(twin(x, seed), expected, f"{mode} twin")
+        with running_portable():
+            portable = in_mode(pool, mode)
+            np.testing.assert_array_equal(portable(x, seed), expected, f"{mode} portable")
 
 
 @pytest.mark.parametrize(

@@ -8,7 +8,7 @@ import tfops
 from tests.support import oracle
 from tests.support.arrays import assert_close, to_layout
 from tests.support.cases import each_mode, in_mode
-from tests.support.kernels import running_natively, running_twins
+from tests.support.kernels import running_natively, running_portable
 from tests.support.samples import POOLING
 
 
@@ -80,7 +80,7 @@ def test_an_index_out_of_range_is_never_written_through(index, device, mode):
 
 
 @pytest.mark.parametrize("index", [-1, 4, 2**32 + 1])
-def test_the_twin_refuses_an_index_out_of_range(index):
+def test_the_portable_form_refuses_an_index_out_of_range(index):
     refused = pytest.raises((ValueError, tf.errors.InvalidArgumentError), match=r"ind(ex|ices)")
-    with tf.device("/CPU:0"), running_twins(), refused:
+    with tf.device("/CPU:0"), running_portable(), refused:
         tfops.max_unpool(tf.ones((2, 2, 1)), np.array([[[0], [index]], [[1], [3]]]), (4,))

@@ -1,8 +1,8 @@
 """Types, layouts, and the one set of tolerances."""
 
+import ml_dtypes
 import numpy as np
 import pytest
-import tensorflow as tf
 
 DTYPES = ["float16", "bfloat16", "float32", "float64"]
 each_dtype = pytest.mark.parametrize("dtype", DTYPES)
@@ -31,7 +31,7 @@ def shape_in_layout(shape, data_format):
 
 
 def cast(array, dtype):
-    return np.asarray(array).astype(tf.as_dtype(dtype).as_numpy_dtype)
+    return np.asarray(array).astype(ml_dtypes.bfloat16 if dtype == "bfloat16" else dtype)
 
 
 def rounded(array, dtype):

@@ -48,8 +48,8 @@ def running_natively(device, at_least=1):
 
 
 @contextlib.contextmanager
-def running_twins():
-    """Selects the portable twins, and fails if the block launches a native kernel."""
+def running_portable():
+    """Selects the portable form, and fails if the block launches a native kernel."""
     with counting_launches() as launches, tfops.portable():
         yield
     assert not launches

@@ -1,4 +1,4 @@
-"""Every op written naively in float64 NumPy, to judge the kernels and the twins by.
+"""Every op written naively in float64 NumPy, to judge the kernels and the portable form by.
 
 It imports nothing of the project. Tensors are channels first.
 """

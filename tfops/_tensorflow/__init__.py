@@ -4,6 +4,7 @@
 function, also holds when a module in here is the first to import TensorFlow.
 """
 
-from tfops._tensorflow import binding
+from tfops._tensorflow import binding, gradients
 
+gradients.register()
 binding.register()

@@ -1,0 +1,22 @@
+"""The `Framework` of Keras's backend, which takes a `keras.random.SeedGenerator` as a seed too."""
+
+import importlib
+
+import keras
+
+from keras_layers._backend.generic import Symbolic, Unsupported
+from tfops._core.framework import Framework
+
+NAME: str = keras.backend.backend()
+
+FRAMEWORK: Framework = (
+    importlib.import_module(f"{__name__}.on_{NAME}").FRAMEWORK
+    if NAME in ("tensorflow", "jax", "torch")
+    else Unsupported()
+)
+SYMBOLIC = Symbolic(FRAMEWORK)
+
+
+def is_tensorflow() -> bool:
+    """Tells whether the backend is TensorFlow."""
+    return NAME == "tensorflow"

@@ -1,0 +1,43 @@
+"""Keras on JAX."""
+
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import keras
+
+from keras_layers._backend.generic import OnKeras
+from tfops._core.arrays import Array
+from tfops._core.shapes import Size
+from tfops._jax import forms
+
+_ODD = 1_000_003
+
+
+class _OnJax(OnKeras):
+    apply = staticmethod(forms.apply)
+
+    def index_dtype(self) -> str:
+        return jax.dtypes.canonicalize_dtype("int64").name
+
+    def symbolic_size(self, value: Any) -> Size | None:
+        return value if jax.export.is_symbolic_dim(value) else None
+
+    def parse_seed(self, seed: Any) -> Array | None:
+        """Returns a key. A generator is stepped here, since a branch of a `cond` may not."""
+        if isinstance(seed, keras.random.SeedGenerator):
+            return seed.next()
+        if (pair := super().parse_seed(seed)) is None:
+            return None
+        return jnp.stack([_as_word(half) for half in pair])
+
+
+def _as_word(half: Any) -> Array:
+    """Folds an integer into 32 bits, so that its high ones count too."""
+    if isinstance(half, int):
+        return jnp.uint32((half ^ (half >> 32) * _ODD) % 2**32)
+    high = half >> 32 if half.dtype.itemsize == 8 else -(half < 0).astype(int)
+    return half.astype(jnp.uint32) ^ (high * _ODD).astype(jnp.uint32)
+
+
+FRAMEWORK = _OnJax()

@@ -1,0 +1,34 @@
+"""Keras on PyTorch."""
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import keras
+import numpy as np
+import torch
+
+from keras_layers._backend.generic import OnKeras
+from tfops._core.arrays import Array
+from tfops._core.shapes import Size
+from tfops._torch import forms
+
+
+class _OnTorch(OnKeras):
+    apply = staticmethod(forms.apply)
+
+    def dtype_for(self, value: Any) -> str | None:
+        # Keras would narrow it.
+        return "float64" if isinstance(value, np.ndarray) and value.dtype == np.float64 else None
+
+    def symbolic_size(self, value: Any) -> Size | None:
+        return value if isinstance(value, torch.SymInt) else None
+
+    def draws(self, x: Array, shape_for: Callable[[Any], Sequence[Size]], seed: Any) -> Array:
+        if seed is not None and not isinstance(seed, keras.random.SeedGenerator):
+            # Keras seeds PyTorch with one integer, which must tell (1, 2) from (2, 1).
+            halves = [int(half) % 2**64 for half in seed]
+            seed = int(np.random.SeedSequence(halves).generate_state(1)[0] >> 1)
+        return super().draws(x, shape_for, seed)
+
+
+FRAMEWORK = _OnTorch()

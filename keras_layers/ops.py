@@ -1,0 +1,64 @@
+"""The pooling, padding and LRN functions of `tfops`, on any Keras backend and on `KerasTensor`s.
+
+They have the names and the arguments that they have in `tfops`. A `seed` may also be a
+`keras.random.SeedGenerator`.
+
+Example:
+    >>> keras_layers.ops.max_pool(keras.Input((112, 112, 64)), 3, 2, ceil_mode=True).shape
+    (None, 56, 56, 64)
+"""
+
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any
+
+import keras
+
+from keras_layers._backend import FRAMEWORK, SYMBOLIC
+from tfops._core.framework import DEFINITIONS, dressed_as
+
+__all__ = sorted(DEFINITIONS)
+
+
+@keras.saving.register_keras_serializable(package="keras_layers")
+class OpCall(keras.Operation):
+    """A call of one of these functions in a Functional model, which saves its arguments."""
+
+    def __init__(self, function: str, name: str | None = None) -> None:
+        super().__init__(name=name)
+        if function not in DEFINITIONS:
+            raise ValueError(
+                f"`function` must be one of {__all__}. Received: function={function!r}"
+            )
+        self.function = function
+
+    def call(self, *args: Any, **kwargs: Any) -> Any:
+        """Runs the function."""
+        return DEFINITIONS[self.function](FRAMEWORK, *args, **kwargs)
+
+    def compute_output_spec(self, *args: Any, **kwargs: Any) -> Any:
+        """Checks the arguments, and returns the symbolic result."""
+        return DEFINITIONS[self.function](SYMBOLIC, *args, **kwargs)
+
+    def get_config(self) -> dict[str, Any]:
+        """Returns the arguments that make this operation again."""
+        return {"function": self.function, "name": self.name}
+
+
+def _on_keras(name: str) -> Callable[..., Any]:
+    definition = DEFINITIONS[name]
+
+    def function(*args: Any, **kwargs: Any) -> Any:
+        for value in (*args, *kwargs.values()):
+            if isinstance(value, keras.KerasTensor):
+                return OpCall(name)(*args, **kwargs)
+        return definition(FRAMEWORK, *args, **kwargs)
+
+    dressed_as(definition, function).__module__ = __name__
+    return function
+
+
+globals().update({name: _on_keras(name) for name in DEFINITIONS})
+
+if TYPE_CHECKING:
+
+    def __getattr__(name: str) -> Callable[..., Any]: ...

@@ -1,0 +1,131 @@
+"""What the ops need of a framework, beyond Python's operators and slicing."""
+
+import abc
+from collections.abc import Sequence
+from typing import Any, TypeAlias
+
+from tfops._core import shapes
+from tfops._core.shapes import Size
+
+Array: TypeAlias = Any
+
+
+class Arrays(abc.ABC):
+    """Array operations with NumPy's meaning, which never change a type unasked."""
+
+    @abc.abstractmethod
+    def shape(self, x: Array) -> tuple[Size, ...]:
+        """Returns ints for the sizes that are known, and scalars for the others."""
+
+    @abc.abstractmethod
+    def widen(self, x: Array) -> Array:
+        """Returns `x` in the type to compute in: float32 if it has 16 bits."""
+
+    @abc.abstractmethod
+    def cast_like(self, x: Array, other: Array) -> Array:
+        """Returns `x` in the type of `other`."""
+
+    @abc.abstractmethod
+    def arange(self, size: Size) -> Array:
+        """Returns the positions along one axis."""
+
+    @abc.abstractmethod
+    def as_addresses(self, x: Array | Size) -> Array:
+        """Returns integers in the type that can address a whole array."""
+
+    @abc.abstractmethod
+    def where(self, condition: Array, x: Array, otherwise: Array | float) -> Array:
+        """Selects elementwise. No gradient reaches the side that is not selected."""
+
+    @abc.abstractmethod
+    def clip(self, x: Array, low: Size, high: Size) -> Array:
+        """Limits integers to a range."""
+
+    @abc.abstractmethod
+    def reshape(self, x: Array, shape: Sequence[Size]) -> Array:
+        """Returns the same elements in another shape."""
+
+    @abc.abstractmethod
+    def broadcast_to(self, x: Array, shape: Sequence[Size]) -> Array:
+        """Repeats `x` along its axes of size 1."""
+
+    @abc.abstractmethod
+    def pad(self, x: Array, pairs: Sequence[tuple[int, int]], value: float) -> Array:
+        """Adds cells that hold `value` before and after each axis."""
+
+    @abc.abstractmethod
+    def concatenate(self, parts: Sequence[Array], axis: int) -> Array:
+        """Joins arrays along an axis."""
+
+    @abc.abstractmethod
+    def take(self, x: Array, positions: Array, axis: int) -> Array:
+        """Gathers a vector of valid positions along an axis."""
+
+    @abc.abstractmethod
+    def sum(self, x: Array, axis: int) -> Array:
+        """Sums along an axis, which stays with size 1."""
+
+    @abc.abstractmethod
+    def max(self, x: Array, axis: int) -> Array:
+        """Takes the maximum along an axis, which stays with size 1."""
+
+    @abc.abstractmethod
+    def cumsum(self, x: Array, axis: int) -> Array:
+        """Returns the running sums along an axis."""
+
+    @abc.abstractmethod
+    def scatter_max(self, values: Array, addresses: Array, size: Size) -> Array:
+        """Returns a vector with the largest positive integer sent to each address, or else 0."""
+
+    @abc.abstractmethod
+    def stop_gradient(self, x: Array) -> Array:
+        """Returns `x` as a constant."""
+
+    @abc.abstractmethod
+    def require_all(self, x: Array, conditions: Array, message: str, values: Array) -> Array:
+        """Returns `x`. Where the host can see that a condition fails, raises with those values."""
+
+    @abc.abstractmethod
+    def extent(self, sizes: Sequence[Size]) -> Array:
+        """Returns the empty float32 array `(0, *sizes)`, which tells a raw op a spatial size."""
+
+    def spatial_sizes(self, x: Array, rank: int | None, data_format: str) -> Sequence[Size]:
+        """Returns the spatial sizes of `x`. `rank` serves a graph that does not know it."""
+        return shapes.spatial_sizes(self.shape(x), data_format)
+
+    # A framework that leaves sizes open until run time overrides these two.
+
+    def require_fit(self, x: Array, fits: Array, label: str, message: str) -> Array:
+        """Returns `x`. If a condition on its sizes fails at run time, raises with its shape."""
+        return x
+
+    def require_shape(self, name: str, x: Array, expected: Sequence[Size], meaning: str) -> Array:
+        """Returns `x`, after comparing at run time the sizes that were not known before."""
+        return x
+
+    def slice(self, x: Array, axis: int, start: Size, stop: Size, step: int = 1) -> Array:
+        """Slices one axis."""
+        return x[(slice(None),) * axis + (slice(start, stop, step),)]
+
+    def along(self, vector: Array, axis: int, rank: int) -> Array:
+        """Returns a vector shaped to broadcast along one axis."""
+        (size,) = self.shape(vector)
+        return self.reshape(vector, [size if i == axis else 1 for i in range(rank)])
+
+
+class ExportArrays(Arrays):
+    """Adds what the export forms need: ops that every runtime has a kernel for."""
+
+    @abc.abstractmethod
+    def is_float64(self, x: Array) -> bool:
+        """Tells whether `x` has the type that runtimes have fewest kernels for."""
+
+    @abc.abstractmethod
+    def transpose(self, x: Array, order: Sequence[int]) -> Array:
+        """Puts the axes in another order."""
+
+    @abc.abstractmethod
+    def pool(
+        self, kind: str, x: Array, lengths: Sequence[int], strides: Sequence[int], same: bool
+    ) -> Array:
+        """Takes the `"max"` or the `"avg"` over 1 or 2 spatial axes, with the channels last."""

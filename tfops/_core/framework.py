@@ -1,0 +1,210 @@
+"""What an op's function needs of a framework, and the decorator that supplies TensorFlow."""
+
+import abc
+import functools
+import inspect
+from collections.abc import Callable, Sequence
+from typing import Any, Concatenate, ParamSpec, TypeVar
+
+from tfops._core import arguments, shapes
+from tfops._core.arrays import Array
+from tfops._core.op import Op
+from tfops._core.shapes import Shape, Size
+
+_Arguments = ParamSpec("_Arguments")
+_Function = TypeVar("_Function", bound=Callable[..., Any])
+_FLOAT_TYPES = frozenset({"float16", "bfloat16", "float32", "float64"})
+
+DEFINITIONS: dict[str, Callable[..., Any]] = {}
+"""Each op's function by name, with the framework as its first argument."""
+
+
+class Framework(abc.ABC):
+    """Takes in a caller's arguments, and runs an `Op`."""
+
+    @abc.abstractmethod
+    def apply(self, op: Op, *inputs: Array) -> Any:
+        """Checks the inputs' shapes, and returns `y`, or a tuple if there are several results."""
+
+    @abc.abstractmethod
+    def is_tensor(self, value: Any) -> bool:
+        """Tells whether `value` is a tensor or a variable of this framework."""
+
+    @abc.abstractmethod
+    def convert(self, name: str, value: Any, dtype_hint: Any = None) -> Array:
+        """Returns `value` as a dense tensor. Only Python numbers follow the hint."""
+
+    @abc.abstractmethod
+    def dtype_name(self, x: Array) -> str:
+        """Returns NumPy's name for the type of `x`."""
+
+    @abc.abstractmethod
+    def as_indices(self, x: Array) -> Array:
+        """Returns integers in `index_dtype`."""
+
+    @abc.abstractmethod
+    def draws(self, x: Array, shape_for: Callable[[Any], Sequence[Size]], seed: Any) -> Array:
+        """Returns float32 numbers in [0, 1) or in [1, 2), whose fractions are uniform draws.
+
+        `shape_for` turns the shape of `x` into theirs. `seed` is what `parse_seed` has returned.
+        """
+
+    @abc.abstractmethod
+    def cond(self, flag: Array, if_true: Callable[[], Any], if_false: Callable[[], Any]) -> Any:
+        """Calls one of two functions, as a scalar bool tensor says."""
+
+    def index_dtype(self) -> str:
+        """Returns the type of indices."""
+        return "int64"
+
+    def known_shape(self, x: Array) -> Shape | None:
+        """Returns what is known of the shape before run time; None if not even the rank is."""
+        return shapes.known(x.shape)
+
+    def with_rank(self, name: str, x: Array, rank: int) -> Array:
+        """Gives a rank to a tensor whose `known_shape` is None. It is checked at run time."""
+        raise NotImplementedError
+
+    def is_on_host(self, value: Any) -> bool:
+        """Tells whether an argument's values can be checked before the op runs."""
+        return not self.is_tensor(value)
+
+    def as_list(self, value: Any) -> list[Any] | None:
+        """Like `arguments.as_list`, for a vector whose values are not known yet too."""
+        return arguments.as_list(value)
+
+    def symbolic_size(self, value: Any) -> Size | None:
+        """Returns a size that is known only at run time; None for any other value."""
+        return None
+
+    def floats(self, name: str, value: Any, dtype_hint: Any = None) -> Array:
+        """Returns `value` as a tensor of a supported floating-point type."""
+        x = self.convert(name, value, dtype_hint)
+        check_float_type(name, self.dtype_name(x))
+        return x
+
+    def images(self, name: str, value: Any, *per_axis_arguments: Any) -> tuple[Array, int]:
+        """Returns a float tensor with 1 to 3 spatial axes, and their number.
+
+        An input of unknown rank has as many as the first argument that is a sequence, or else 2.
+        """
+        x = self.floats(name, value)
+        if (shape := self.known_shape(x)) is not None:
+            shapes.check_spatial_axes(name, shape)
+            return x, len(shape) - 2
+        lengths = (len(arguments.as_list(argument) or ()) for argument in per_axis_arguments)
+        spatial_rank = next((length for length in lengths if 1 <= length <= 3), 2)
+        return self.with_rank(name, x, spatial_rank + 2), spatial_rank
+
+    def indices(self, name: str, value: Any) -> Array:
+        """Returns `value`, which must hold integers, as a tensor of indices."""
+        x = self.convert(name, value, "int64")
+        if not (dtype := self.dtype_name(x)).startswith(("int", "uint")):
+            raise TypeError(f"`{name}` must hold integers. Received: {name} of dtype {dtype}")
+        return self.as_indices(x)
+
+    def parse_sizes(self, name: str, value: Any, *, allow_none: bool = False) -> list[Size]:
+        """Returns the sizes in a sequence, a shape or a vector."""
+        expected = f"`{name}` must be a sequence of integers, of known length."
+        if (items := self.as_list(value)) is None:
+            raise TypeError(f"{expected} {arguments.received(name, value)}")
+        sizes = []
+        for item in items:
+            if (size := self.symbolic_size(item)) is None:
+                size = arguments.as_integer(item)
+                if size is None and not (item is None and allow_none):
+                    raise TypeError(f"{expected} {arguments.received(name, value)}")
+                if size is not None and size < 0:
+                    raise ValueError(
+                        f"`{name}` must not be negative. {arguments.received(name, value)}"
+                    )
+            sizes.append(size)
+        return sizes
+
+    def parse_flag(self, name: str, value: Any) -> bool | Array:
+        """Returns a bool, or a scalar bool tensor."""
+        if not self.is_tensor(value):
+            return arguments.flag(name, value)
+        flag = self.convert(name, value)
+        if self.dtype_name(flag) != "bool" or self.known_shape(flag):
+            raise TypeError(f"`{name}` must be True or False. {arguments.received(name, flag)}")
+        return flag
+
+    def parse_seed(self, seed: Any) -> Any:
+        """Returns None, a tensor of two integers, or a list of two ints or scalar tensors."""
+        if seed is None:
+            return None
+
+        def refusal(kind: type[Exception]) -> Exception:
+            got = arguments.received("seed", seed)
+            return kind(f"`seed` must be a pair of 64-bit integers, or None. {got}")
+
+        def is_integer(x: Array) -> bool:
+            return self.dtype_name(x).startswith(("int", "uint"))
+
+        if self.is_tensor(seed):
+            pair = self.convert("seed", seed)
+            if not is_integer(pair):
+                raise refusal(TypeError)
+            if self.known_shape(pair) not in (None, (None,), (2,)):
+                raise refusal(ValueError)
+            return pair
+        if (halves := arguments.as_list(seed)) is None or len(halves) != 2:
+            raise refusal(ValueError)
+        for i, half in enumerate(halves):
+            if (number := arguments.as_integer(half)) is not None:
+                if not -(2**63) <= number < 2**63:
+                    raise refusal(ValueError)
+                halves[i] = number
+            elif not (self.is_tensor(half) and is_integer(half) and self.known_shape(half) == ()):
+                raise refusal(TypeError)
+        return halves
+
+
+def check_float_type(name: str, dtype: str) -> None:
+    """Refuses a type that the ops do not take."""
+    if dtype not in _FLOAT_TYPES:
+        raise TypeError(
+            f"`{name}` must be float16, bfloat16, float32 or float64. "
+            f"Received: {name} of dtype {dtype}"
+        )
+
+
+def without_autograph(function: _Function) -> _Function:
+    """Keeps AutoGraph out of a public function and all it calls, which would take seconds.
+
+    This is the mark that `tf.autograph.experimental.do_not_convert` sets. That decorator would
+    import TensorFlow, and slow every eager call.
+    """
+    vars(function)["autograph_info__"] = None
+    return function
+
+
+def dressed_as(
+    definition: Callable[..., Any], function: _Function, first: Sequence[inspect.Parameter] = ()
+) -> _Function:
+    """Gives `function` the name, the text and the signature of a definition, less the framework."""
+    signature = inspect.signature(definition)
+    _, *parameters = signature.parameters.values()
+    functools.update_wrapper(function, definition)
+    vars(function)["__signature__"] = signature.replace(parameters=[*first, *parameters])
+    return without_autograph(function)
+
+
+def op_function(
+    definition: Callable[Concatenate[Framework, _Arguments], Any],
+) -> Callable[_Arguments, Any]:
+    """Adds a function to `DEFINITIONS`, and returns its form for TensorFlow."""
+    DEFINITIONS[definition.__name__] = definition
+
+    def function(*args: _Arguments.args, **kwargs: _Arguments.kwargs) -> Any:
+        return definition(_tensorflow(), *args, **kwargs)
+
+    return dressed_as(definition, function)
+
+
+@functools.cache
+def _tensorflow() -> Framework:
+    from tfops._tensorflow.framework import TENSORFLOW
+
+    return TENSORFLOW

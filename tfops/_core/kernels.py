@@ -1,0 +1,35 @@
+"""What the caller has asked to run: the native kernels, the portable form or the export form."""
+
+import contextlib
+import contextvars
+from collections.abc import Iterator
+
+wants_portable = contextvars.ContextVar("tfops_portable", default=False)
+wants_export = contextvars.ContextVar("tfops_exporting", default=False)
+
+
+def portable() -> contextlib.AbstractContextManager[None]:
+    """Returns a context in which this thread's calls are made of the framework's stock ops.
+
+    The results are the same to rounding. A `tf.function` keeps the ops that it was traced with,
+    wherever it is called later, so trace it inside the context.
+
+    Example:
+        >>> with tfops.portable():
+        ...     model.export("served_without_tfops")
+    """
+    return _switched_on(wants_portable)
+
+
+def for_export() -> contextlib.AbstractContextManager[None]:
+    """Like `portable`, with the leanest stock ops, which need be right on finite input only."""
+    return _switched_on(wants_export)
+
+
+@contextlib.contextmanager
+def _switched_on(switch: contextvars.ContextVar[bool]) -> Iterator[None]:
+    token = switch.set(True)
+    try:
+        yield
+    finally:
+        switch.reset(token)

@@ -1,0 +1,65 @@
+"""Portable operations on whole spatial planes, which reduce one axis at a time."""
+
+from tfops._core import shapes, sliding
+from tfops._core.arrays import Array, Arrays
+from tfops._core.shapes import Size
+from tfops._core.sliding import Combine, State
+from tfops._core.windows import Window
+
+
+def divisors(
+    xp: Arrays, shape: tuple[Size, ...], window: Window, count_include_pad: bool, like: Array
+) -> Array:
+    """Returns the cells that each window of an average counts, in the type of `like`."""
+    product = 1
+    for dim, axis in window.placed():
+        size = shape[dim]
+        if count_include_pad:
+            room = size - sliding.window_starts(xp, axis, size)
+            after = axis.padding(size)[1]
+            cells = xp.clip(room, 0, axis.length - after) + after
+        else:
+            _, cells = sliding.real_cells(xp, axis, size)
+        product = xp.along(cells, dim, window.rank) * product
+    return xp.cast_like(product, like)
+
+
+def sum_planes(xp: Arrays, x: Array, window: Window) -> Array:
+    """Returns the sum of each window."""
+    for dim, axis in window.placed():
+        x = sliding.sum_windows(xp, x, dim, axis)
+    return x
+
+
+def reduce_planes(
+    xp: Arrays, state: State, window: Window, combine: Combine, neutral: float | None
+) -> State:
+    """Combines the cells of each window in row-major order: the last axis goes first."""
+    for dim, axis in reversed(window.placed()):
+        state = sliding.reduce_windows(xp, state, dim, axis, combine, neutral)
+    return state
+
+
+def take_cells(xp: Arrays, x: Array, indices: Array, data_format: str) -> Array:
+    """Returns the cells of `x` at `indices`, and 0 for a negative one."""
+    outer, plane, inner = shapes.as_planes(xp.shape(x), data_format)
+    shape = xp.shape(indices)
+    present = indices >= 0
+    addresses = addresses_of(xp, xp.where(present, indices, 0), plane, data_format)
+    # The gradient of a gather on axis 0 would be sparse in TensorFlow.
+    cells = xp.take(xp.reshape(x, (1, outer * plane * inner)), addresses, 1)
+    return xp.where(present, xp.reshape(cells, shape), 0)
+
+
+def addresses_of(xp: Arrays, indices: Array, plane: Size, data_format: str) -> Array:
+    """Turns indices within planes of `plane` cells into a vector of addresses."""
+    outer, count, inner = shapes.as_planes(xp.shape(indices), data_format)
+    planes = xp.along(xp.as_addresses(xp.arange(outer)), 0, 3) * xp.as_addresses(plane)
+    cells = planes + xp.reshape(xp.as_addresses(indices), (outer, count, inner))
+    addresses = cells * xp.as_addresses(inner) + xp.as_addresses(xp.arange(inner))
+    return xp.reshape(addresses, (outer * count * inner,))
+
+
+def is_nan(x: Array) -> Array:
+    """Finds NaN with an op that every export format has."""
+    return x != x

@@ -1,0 +1,103 @@
+"""Reduces sliding windows along one axis, in few steps however long the windows are."""
+
+import functools
+from collections.abc import Callable
+from typing import TypeAlias
+
+from tfops._core import shapes
+from tfops._core.arrays import Array, Arrays
+from tfops._core.shapes import Size
+from tfops._core.windows import Axis
+
+State: TypeAlias = tuple[Array, ...]
+"""Arrays of one shape that describe a run of cells, such as its maximum and where that lies."""
+
+Combine: TypeAlias = Callable[[State, State], State]
+"""Describes two adjacent runs, given in order, as one. It must be associative."""
+
+_LONGEST_SLICED_WINDOW = 9
+
+
+def reduce_windows(
+    xp: Arrays, state: State, dim: int, axis: Axis, combine: Combine, neutral: float | None
+) -> State:
+    """Combines the real cells of each window along `dim`, in order.
+
+    `neutral` is a value that changes no result. None says that a repeated cell changes none.
+    """
+    if axis.length <= _LONGEST_SLICED_WINDOW:
+        cells = [_cells_by_slicing(xp, x, dim, axis, neutral) for x in state]
+        return functools.reduce(combine, zip(*cells, strict=True))
+    return _reduce_by_doubling(xp, state, dim, axis, combine)
+
+
+def sum_windows(xp: Arrays, x: Array, dim: int, axis: Axis) -> Array:
+    """Sums each window along `dim`. No cell outside a window takes part in its sum."""
+    size = xp.shape(x)[dim]
+    if shapes.is_static(size) and axis.count(size) == 1 and axis.length >= size:
+        return xp.sum(xp.slice(x, dim, 0, axis.length - axis.padding(size)[0]), dim)
+    return reduce_windows(xp, (x,), dim, axis, lambda a, b: (a[0] + b[0],), 0.0)[0]
+
+
+def window_starts(xp: Arrays, axis: Axis, size: Size) -> Array:
+    """Returns where each window starts, which is negative in the padding."""
+    return xp.arange(axis.count(size)) * axis.stride - axis.padding(size)[0]
+
+
+def real_cells(xp: Arrays, axis: Axis, size: Size) -> tuple[Array, Array]:
+    """Returns the first real cell of each window, and how many it has."""
+    starts = window_starts(xp, axis, size)
+    first = xp.clip(starts, 0, size)
+    return first, xp.clip(starts + axis.length, 0, size) - first
+
+
+def _cells_by_slicing(
+    xp: Arrays, x: Array, dim: int, axis: Axis, neutral: float | None
+) -> list[Array]:
+    """Returns, for each cell of the window, its values in all the windows."""
+    size, most = xp.shape(x)[dim], axis.length - 1
+    before, after = axis.margins(size)
+    if shapes.is_static(before):
+        padded = extend(xp, x, dim, before, after, neutral)
+    else:
+        padded = extend(xp, x, dim, most, most, neutral)
+        padded = xp.slice(padded, dim, most - before, most + size + after)
+    return [xp.slice(padded, dim, i, i - most or None, axis.stride) for i in range(axis.length)]
+
+
+def extend(xp: Arrays, x: Array, dim: int, before: int, after: int, value: float | None) -> Array:
+    """Adds cells along `dim` that hold `value`, or for None repeat the nearest cell."""
+    if not before and not after:
+        return x
+    if value is None:
+        first, last = xp.slice(x, dim, 0, 1), xp.slice(x, dim, -1, None)
+        return xp.concatenate([first] * before + [x] + [last] * after, dim)
+    return xp.pad(x, [(before, after) if i == dim else (0, 0) for i in range(len(x.shape))], value)
+
+
+def _reduce_by_doubling(xp: Arrays, state: State, dim: int, axis: Axis, combine: Combine) -> State:
+    """Builds each window from one run of 1, 2, 4, ... cells per set bit of its real length."""
+    shape = xp.shape(state[0])
+    size = shape[dim]
+    first, lengths = real_cells(xp, axis, size)
+    longest = min(axis.length, size) if shapes.is_static(size) else axis.length
+
+    def select(condition: Array, chosen: State, otherwise: State) -> State:
+        mask = xp.along(condition, dim, len(shape))
+        return tuple(xp.where(mask, a, b) for a, b in zip(chosen, otherwise, strict=True))
+
+    def rotate(x: Array, cells: int) -> Array:
+        return xp.concatenate([xp.slice(x, dim, cells, None), xp.slice(x, dim, 0, cells)], dim)
+
+    # runs[i] describes the `width` cells from i on. Those that wrap round are never selected.
+    runs = state
+    result = tuple(xp.take(x, first, dim) for x in runs)
+    for bit in range(1, longest.bit_length()):
+        width = 1 << bit
+        runs = combine(runs, tuple(rotate(x, width // 2) for x in runs))
+        covered = lengths % width
+        positions = xp.clip(first + covered, 0, size - 1)
+        run = tuple(xp.take(x, positions, dim) for x in runs)
+        extended = select(covered > 0, combine(result, run), run)
+        result = select(lengths // width % 2 > 0, extended, result)
+    return result

@@ -1,0 +1,75 @@
+"""`Arrays` on JAX."""
+
+from collections.abc import Sequence
+
+import jax
+import jax.numpy as jnp
+
+from tfops._core.arrays import Array, Arrays
+from tfops._core.shapes import Size
+
+
+class JaxArrays(Arrays):
+    """Works on concrete arrays and under JAX's transformations."""
+
+    def shape(self, x: Array) -> tuple[Size, ...]:
+        return tuple(x.shape)
+
+    def widen(self, x: Array) -> Array:
+        return x.astype(jnp.float32) if x.dtype.itemsize == 2 else x
+
+    def cast_like(self, x: Array, other: Array) -> Array:
+        return x.astype(other.dtype)
+
+    def arange(self, size: Size) -> Array:
+        return jnp.arange(size)
+
+    def as_addresses(self, x: Array | Size) -> Array:
+        return jnp.asarray(x, int)
+
+    def where(self, condition: Array, x: Array, otherwise: Array | float) -> Array:
+        return jnp.where(condition, x, otherwise)
+
+    def clip(self, x: Array, low: Size, high: Size) -> Array:
+        return jnp.clip(x, low, high)
+
+    def reshape(self, x: Array, shape: Sequence[Size]) -> Array:
+        return jnp.reshape(x, shape)
+
+    def broadcast_to(self, x: Array, shape: Sequence[Size]) -> Array:
+        return jnp.broadcast_to(x, shape)
+
+    def pad(self, x: Array, pairs: Sequence[tuple[int, int]], value: float) -> Array:
+        return jnp.pad(x, pairs, constant_values=value)
+
+    def concatenate(self, parts: Sequence[Array], axis: int) -> Array:
+        return jnp.concatenate(parts, axis)
+
+    def take(self, x: Array, positions: Array, axis: int) -> Array:
+        return jnp.take(x, positions, axis, mode="clip")
+
+    def sum(self, x: Array, axis: int) -> Array:
+        return jnp.sum(x, axis, keepdims=True)
+
+    def max(self, x: Array, axis: int) -> Array:
+        return jnp.max(x, axis, keepdims=True)
+
+    def cumsum(self, x: Array, axis: int) -> Array:
+        return jnp.cumsum(x, axis)
+
+    def scatter_max(self, values: Array, addresses: Array, size: Size) -> Array:
+        return jnp.zeros(size, values.dtype).at[addresses].max(values)
+
+    def stop_gradient(self, x: Array) -> Array:
+        return jax.lax.stop_gradient(x)
+
+    def require_all(self, x: Array, conditions: Array, message: str, values: Array) -> Array:
+        if not isinstance(conditions, jax.core.Tracer) and not conditions.all():
+            raise ValueError(f"{message} from {values.min()} to {values.max()}")
+        return x
+
+    def extent(self, sizes: Sequence[Size]) -> Array:
+        return jnp.zeros((0, *sizes), jnp.float32)
+
+
+ARRAYS = JaxArrays()

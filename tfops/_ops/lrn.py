@@ -1,0 +1,141 @@
+"""Local response normalization."""
+
+import dataclasses
+import functools
+from collections.abc import Mapping, Sequence
+from fractions import Fraction
+from typing import Any
+
+from tfops._core import arguments, shapes, sliding
+from tfops._core.arrays import Array, Arrays
+from tfops._core.framework import Framework, op_function
+from tfops._core.op import Node, Op, RawNames, Tensors
+from tfops._core.shapes import Shape
+from tfops._core.windows import MAX_LENGTH, Axis
+
+ACROSS_CHANNELS = "across_channels"
+WITHIN_CHANNEL = "within_channel"
+
+_CONVENTIONS = ("caffe", "minerva", "onnx", "torch", "singa", "tensorflow")
+_UNDIVIDED_CONVENTIONS = ("singa", "tensorflow")
+_LONGER_THAN_ANY_AXIS = 2**61
+_NUMBERS = ("scale", "beta", "k")  # They go as text, since a float attribute has 32 bits.
+
+
+@op_function
+def lrn(
+    framework: Framework,
+    /,
+    x: Array,
+    size: int = 5,
+    alpha: float = 1e-4,
+    beta: float = 0.75,
+    k: float = 1.0,
+    *,
+    region: str = "across_channels",
+    convention: str = "caffe",
+    data_format: str = "channels_last",
+) -> Array:
+    """Local response normalization: `x * (k + a * sum(x² over the window)) ** -beta`.
+
+    The window is clipped at the ends, and `a` is the same there as elsewhere.
+
+    Args:
+        x: A float tensor, of rank 2 or more across channels and of rank 4 within a channel.
+        size: The length of the window, from 1 up. It may exceed the number of channels.
+        alpha: Sets `a`, as `convention` says. Not negative.
+        beta: The exponent.
+        k: The constant term. Not negative.
+        region: `"across_channels"`, or `"within_channel"` for a `size × size` spatial window.
+        convention: `"caffe"`, `"minerva"`, `"onnx"` and `"torch"` divide `alpha` by the cells of
+            the window; `"singa"` and `"tensorflow"` do not. An even window has its extra cell
+            before the centre for `"torch"`, and after it for the others.
+        data_format: `"channels_last"` or `"channels_first"`.
+
+    Returns:
+        A tensor of the shape and type of `x`.
+    """
+    op = _parse(size, alpha, beta, k, region, convention, data_format)
+    return framework.apply(op, framework.floats("x", x))
+
+
+@dataclasses.dataclass(frozen=True)
+class Normalization(Op):
+    """`y = x * (k + scale * sum(x²)) ** -beta`, over `before` and `after` cells around each."""
+
+    before: int
+    after: int
+    scale: float
+    beta: float
+    k: float
+    region: str
+    data_format: str
+
+    raw_names = RawNames(forward=("TfopsLrn",), backward=("TfopsLrnGrad",))
+    keeps = ("x",)
+    curved = True
+    has_tangent = False
+
+    @classmethod
+    def from_node(cls, node: Node) -> Op:
+        settings = {field.name: node.attribute(field.name) for field in dataclasses.fields(cls)}
+        settings.update({name: float(settings[name]) for name in _NUMBERS})
+        return cls(**settings)
+
+    @functools.cached_property
+    def attributes(self) -> Mapping[str, Any]:
+        return dataclasses.asdict(self) | {name: repr(getattr(self, name)) for name in _NUMBERS}
+
+    @property
+    def rank(self) -> int | None:
+        return 4 if self.region == WITHIN_CHANNEL else None
+
+    def result_shape(self, input_shapes: Sequence[Shape]) -> Shape:
+        (shape,), within = input_shapes, self.region == WITHIN_CHANNEL
+        if len(shape) != 4 if within else len(shape) < 2:
+            raise ValueError(
+                f"`x` must have rank {'4' if within else '2 or more'} for "
+                f"region={self.region!r}. Received: x of shape {shape}"
+            )
+        return shape
+
+    def portable(self, xp: Arrays, inputs: Tensors) -> Tensors:
+        return (_normalize(xp, inputs[0], self),)
+
+
+def _normalize(xp: Arrays, x: Array, rule: Normalization) -> Array:
+    """Normalizes each element by the squares around it."""
+    shape = xp.shape(x)
+    dims = (
+        list(shapes.spatial_axes(len(shape), rule.data_format))
+        if rule.region == WITHIN_CHANNEL
+        else [shapes.channel_axis(len(shape), rule.data_format)]
+    )
+    wide = xp.widen(x)
+    sums = wide * wide
+    for dim in dims:
+        farthest = max(shape[dim] - 1, 0) if shapes.is_static(shape[dim]) else MAX_LENGTH - 1
+        before, after = min(rule.before, farthest), min(rule.after, farthest)
+        sums = sliding.sum_windows(xp, sums, dim, Axis(before + 1 + after, 1, before, after))
+    return xp.cast_like(wide * (sums * rule.scale + rule.k) ** -rule.beta, x)
+
+
+@arguments.cached
+def _parse(
+    size: Any, alpha: Any, beta: Any, k: Any, region: Any, convention: Any, data_format: Any
+) -> Normalization:
+    size = arguments.integer("size", size, minimum=1)
+    alpha = arguments.finite("alpha", alpha, signed=False)
+    region = arguments.choice("region", region, (ACROSS_CHANNELS, WITHIN_CHANNEL))
+    convention = arguments.choice("convention", convention, _CONVENTIONS)
+    cells = size**2 if region == WITHIN_CHANNEL else size
+    before = size // 2 if convention == "torch" else (size - 1) // 2
+    return Normalization(
+        before=min(before, _LONGER_THAN_ANY_AXIS),
+        after=min(size - 1 - before, _LONGER_THAN_ANY_AXIS),
+        scale=alpha if convention in _UNDIVIDED_CONVENTIONS else float(Fraction(alpha) / cells),
+        beta=arguments.finite("beta", beta, signed=True),
+        k=arguments.finite("k", k, signed=False),
+        region=region,
+        data_format=arguments.layout(data_format),
+    )

@@ -1,0 +1,161 @@
+"""Max pooling."""
+
+import dataclasses
+import functools
+import math
+from typing import Any, ClassVar
+
+from tfops._core import arguments, planes
+from tfops._core.arrays import Array, Arrays, ExportArrays
+from tfops._core.framework import Framework, op_function
+from tfops._core.op import Node, Op, Raw, RawNames, Tensors
+from tfops._core.sliding import State
+from tfops._core.windows import Window
+from tfops._ops import pooling, stock_pooling
+
+
+@op_function
+def max_pool(
+    framework: Framework,
+    /,
+    x: Array,
+    pool_size: Any,
+    strides: Any = None,
+    padding: Any = 0,
+    *,
+    ceil_mode: bool = False,
+    ties: str = "first",
+    return_indices: bool = False,
+    data_format: str = "channels_last",
+) -> Any:
+    """Takes the maximum of each window. NaN wins, and padding never does.
+
+    Args:
+        x: A float tensor with 1 to 3 spatial axes.
+        pool_size: The window: an integer, or one per spatial axis.
+        strides: The step between windows, likewise. None means `pool_size`.
+        padding: `"valid"`, `"same"`, an integer, one per axis, or a `(before, after)` pair per
+            axis. In 1-D a flat pair means `(before, after)`. Smaller than the window.
+        ceil_mode: Whether to keep a last, partial window, unless it starts past the input.
+        ties: `"first"` sends the gradient to the first maximum in row-major order, and `"all"`
+            sends it in full to every maximum.
+        return_indices: Whether to return the place of each first maximum too.
+        data_format: `"channels_last"` or `"channels_first"`.
+
+    Returns:
+        The pooled tensor, or with `return_indices` the pair of it and int64 indices within the
+        spatial plane, which `max_unpool` takes.
+    """
+    x, window = pooling.parse(framework, x, pool_size, strides, padding, ceil_mode, data_format)
+    kind = _KINDS[arguments.choice("ties", ties, _KINDS)]
+    return framework.apply(kind(window, arguments.flag("return_indices", return_indices)), x)
+
+
+@dataclasses.dataclass(frozen=True)
+class _Maximum(pooling.Pooling):
+    return_indices: bool = False
+
+    ties: ClassVar[str]
+
+    @property
+    def result_count(self) -> int:
+        return 1 + self.return_indices
+
+    def without_indices(self) -> Op:
+        return type(self)(self.window)
+
+    def pool(self, xp: Arrays, inputs: Tensors) -> Tensors:
+        return self._with_indices(xp, inputs[0], _maxima(xp, inputs[0], self.window, self.ties))
+
+    def pool_for_export(self, xp: ExportArrays, inputs: Tensors) -> Tensors:
+        (x,) = inputs
+        if not stock_pooling.suits(xp, x, self.window):
+            return self.pool(xp, inputs)
+        return self._with_indices(xp, x, stock_pooling.max_pool(xp, x, self.window))
+
+    def _with_indices(self, xp: Arrays, x: Array, y: Array) -> Tensors:
+        return (y, _indices(xp, x, self.window)) if self.return_indices else (y,)
+
+
+class MaxPool(_Maximum, pooling.Picking):
+    """The gradient goes to the first maximum of each window."""
+
+    ties = "first"
+    raw_names = RawNames(
+        forward=("TfopsMaxPool", "TfopsMaxPoolWithOffsets"),
+        backward=(pooling.GRADIENT_FROM_OFFSETS,),
+        constant=(pooling.INDICES_FROM_OFFSETS,),
+    )
+
+    @classmethod
+    def from_node(cls, node: Node) -> Op:
+        ties = node.attribute("ties") if node.name == "TfopsMaxPool" else cls.ties
+        return _KINDS[ties](Window.from_attributes(node.attribute))
+
+    def forward(self, xp: Arrays, raw: Raw, inputs: Tensors, *, keep: bool) -> Tensors:
+        if not (keep or self.return_indices):
+            return raw("TfopsMaxPool", *inputs, **self.attributes)
+        y, offsets = self.pick(raw, "TfopsMaxPoolWithOffsets", inputs)
+        if not self.return_indices:
+            return y, offsets
+        extent = self.extent_of(xp, inputs[0])
+        (indices,) = raw(pooling.INDICES_FROM_OFFSETS, offsets, extent, **self.attributes)
+        return (y, indices, offsets) if keep else (y, indices)
+
+
+class MaxPoolAllTies(_Maximum):
+    """The gradient goes in full to every maximum of each window."""
+
+    ties = "all"
+    raw_names = RawNames(forward=(), backward=("TfopsMaxPoolAllTiesGrad",))
+    keeps = ("x", "y")
+    has_tangent = False
+
+    def forward(self, xp: Arrays, raw: Raw, inputs: Tensors, *, keep: bool) -> Tensors:
+        y = raw("TfopsMaxPool", *inputs, ties="all", **self.attributes)
+        if not self.return_indices:
+            return y
+        return *y, MaxPool(self.window, True).forward(xp, raw, inputs, keep=False)[1]
+
+
+_KINDS: dict[str, type[_Maximum]] = {"first": MaxPool, "all": MaxPoolAllTies}
+
+
+def _maxima(xp: Arrays, x: Array, window: Window, ties: str) -> Array:
+    """Returns the maximum of each window, selected so that the gradient follows `ties`."""
+    wide = (xp.widen(x),)
+    if ties == "all":
+        (y,) = planes.reduce_planes(
+            xp, wide, window, functools.partial(_every_maximum, xp), -math.inf
+        )
+    else:
+        (y,) = planes.reduce_planes(xp, wide, window, functools.partial(_first_maximum, xp), None)
+    return xp.cast_like(y, x)
+
+
+def _indices(xp: Arrays, x: Array, window: Window) -> Array:
+    """Returns the index of each window's first maximum."""
+    shape = xp.shape(x)
+    indices = 0
+    for dim, _ in window.placed():
+        positions = xp.along(xp.as_addresses(xp.arange(shape[dim])), dim, window.rank)
+        indices = indices * xp.as_addresses(shape[dim]) + positions
+    state = (xp.widen(xp.stop_gradient(x)), xp.broadcast_to(indices, shape))
+    return planes.reduce_planes(xp, state, window, functools.partial(_first_maximum, xp), None)[1]
+
+
+def _holds_maximum(a: Array, b: Array) -> Array:
+    return (a >= b) | planes.is_nan(a)
+
+
+def _first_maximum(xp: Arrays, a: State, b: State) -> State:
+    first_wins = _holds_maximum(a[0], b[0])
+    return tuple(xp.where(first_wins, i, j) for i, j in zip(a, b, strict=True))
+
+
+def _every_maximum(xp: Arrays, first: State, second: State) -> State:
+    (a,), (b,) = first, second
+    a_wins, b_wins = _holds_maximum(a, b), _holds_maximum(b, a)
+    # Where a and b are tied this equals both, even if not finite, and has slope 1 in each.
+    tied = a - (xp.where(abs(b) < math.inf, xp.stop_gradient(b), 0) - b)
+    return (xp.where(a_wins, xp.where(b_wins, tied, a), b),)

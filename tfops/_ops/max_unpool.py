@@ -1,0 +1,172 @@
+"""Max unpooling."""
+
+import dataclasses
+import math
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from tfops._core import arguments, planes, shapes, windows
+from tfops._core.arrays import Array, Arrays, ExportArrays
+from tfops._core.framework import Framework, op_function
+from tfops._core.op import Input, Node, Op, Raw, RawNames, Tensors
+from tfops._core.shapes import Shape, Size
+
+_SHAPE_OF_Y = "the shape of `y`"
+_OUT_OF_RANGE = (
+    "`indices` must be from 0 to the number of cells in `output_size`, less 1. Received: indices"
+)
+
+
+@op_function
+def max_unpool(
+    framework: Framework,
+    /,
+    y: Array,
+    indices: Array,
+    output_size: Any,
+    *,
+    data_format: str = "channels_last",
+) -> Array:
+    """Writes each value at its index in a tensor of zeros.
+
+    If an index repeats, the last value in row-major order stands. An index out of range is an
+    error wherever the host can see it, and is skipped otherwise.
+
+    Args:
+        y: A float tensor with 1 to 3 spatial axes.
+        indices: Integer places within the spatial plane of the result, in the shape of `y`, as
+            `max_pool` gives them with `return_indices`.
+        output_size: The spatial size of the result: an integer, or one per axis. It may be or
+            hold tensors, such as `tf.shape(x)[1:-1]`.
+        data_format: `"channels_last"` or `"channels_first"`.
+
+    Returns:
+        A tensor with the batch, the channels and the type of `y`.
+    """
+    arguments.layout(data_format)
+    y = framework.floats("y", y)
+    given, indices = indices, framework.indices("indices", indices)
+    sizes = _parse_output_size(framework, output_size)
+    indices_shape = framework.known_shape(indices)
+    y, spatial_rank = framework.images("y", y, (indices_shape or ())[2:], sizes)
+    if indices_shape is None:
+        indices = framework.with_rank("indices", indices, spatial_rank + 2)
+    sizes = sizes if isinstance(sizes, list) else [sizes] * spatial_rank
+    if len(sizes) != spatial_rank:
+        raise ValueError(
+            f"`output_size` must have one size for each of the {spatial_rank} spatial axes of "
+            f"`y`. {arguments.received('output_size', output_size)}"
+        )
+    if framework.is_on_host(given) and all(map(shapes.is_static, sizes)):
+        _check_range(np.asarray(given), math.prod(sizes))
+    return framework.apply(MaxUnpool(tuple(sizes), data_format), y, indices)
+
+
+@dataclasses.dataclass(frozen=True)
+class MaxUnpool(Op):
+    """Writes values at their indices. In a graph, `output_size` may hold scalars of that graph."""
+
+    output_size: tuple[Size, ...]
+    data_format: str
+
+    raw_names = RawNames(forward=("TfopsMaxUnpool",), backward=("TfopsMaxUnpoolGrad",))
+    inputs = (Input("pooled", differentiable=True), Input("indices"))
+    keeps = ("indices",)
+
+    @classmethod
+    def from_node(cls, node: Node) -> Op:
+        data_format = node.attribute("data_format")
+        if node.name in cls.raw_names.forward:  # Its gradient needs no size.
+            return cls((), data_format)
+        return cls(shapes.spatial_sizes(node.first_shape(), data_format), data_format)
+
+    @property
+    def attributes(self) -> Mapping[str, Any]:
+        return {"data_format": self.data_format}
+
+    @property
+    def rank(self) -> int:
+        return len(self.output_size) + 2
+
+    def result_shape(self, input_shapes: Sequence[Shape]) -> Shape:
+        (shape, indices_shape), size = input_shapes, shapes.known(self.output_size)
+        shapes.check_shape("indices", indices_shape, shape, _SHAPE_OF_Y)
+        result = shapes.with_spatial_sizes(shape, size, self.data_format)
+        shapes.check_result_size(result, f"y of shape {shape}, output_size={size}")
+        return result
+
+    def portable(self, xp: Arrays, inputs: Tensors) -> Tensors:
+        y, indices = inputs
+        indices = xp.require_shape("indices", indices, xp.shape(y), _SHAPE_OF_Y)
+        return (_unpool(xp, y, indices, self.output_size, self.data_format),)
+
+    def exported(self, xp: ExportArrays, inputs: Tensors) -> Tensors:
+        shape = shapes.known(xp.shape(inputs[0]))
+        # A file numbers the cells of a plane in float32.
+        if shapes.least_elements(shapes.spatial_sizes(shape, self.data_format)) > 2**24:
+            raise ValueError(
+                "For export, `y` must have at most 2**24 cells a channel. "
+                f"Received: y of shape {shape}"
+            )
+        return self.portable(xp, inputs)
+
+    def forward(self, xp: Arrays, raw: Raw, inputs: Tensors, *, keep: bool) -> Tensors:
+        return raw("TfopsMaxUnpool", *inputs, xp.extent(self.output_size), **self.attributes)
+
+
+def _parse_output_size(framework: Framework, output_size: Any) -> list[Size] | Size:
+    """Returns a list of sizes, or the one size of all axes."""
+    if (size := framework.symbolic_size(output_size)) is not None:
+        return size
+    if framework.as_list(output_size) is None:
+        return windows.parse_lengths("output_size", output_size, 1, maximum=shapes.MAX_ELEMENTS)[0]
+    sizes = framework.parse_sizes("output_size", output_size)
+    if 0 in shapes.known(sizes):
+        raise ValueError(
+            f"`output_size` must be at least 1. {arguments.received('output_size', output_size)}"
+        )
+    return sizes
+
+
+def _check_range(indices: np.ndarray, cells: int) -> None:
+    """Checks indices that are still on the host, which a GPU kernel could only skip."""
+    if indices.size and not 0 <= indices.min() <= indices.max() < cells:
+        raise ValueError(
+            f"`indices` must be from 0 to {cells - 1}, within `output_size`. "
+            f"Received: indices from {indices.min()} to {indices.max()}"
+        )
+
+
+def _unpool(
+    xp: Arrays, y: Array, indices: Array, output_size: Sequence[Size], data_format: str
+) -> Array:
+    """Finds the last value that names each cell, then gathers it: a plain scatter has no order."""
+    shape = xp.shape(y)
+    outer, count, inner = shapes.as_planes(shape, data_format)
+    result_shape = shapes.with_spatial_sizes(shape, output_size, data_format)
+    plane = math.prod(output_size)
+    if any(shapes.is_static(size) and size == 0 for size in (outer, count, inner)):
+        return _zeros(xp, y, result_shape)
+
+    indices = xp.as_addresses(indices)
+    valid = (indices >= 0) & (indices < xp.as_addresses(plane))
+    y = xp.require_all(y, valid, _OUT_OF_RANGE, indices)
+    if shapes.is_static(plane) and plane == 0:
+        return _zeros(xp, y, result_shape)
+
+    ordinals = xp.broadcast_to(xp.along(xp.arange(count) + 1, 1, 3), (outer, count, inner))
+    ordinals = xp.where(valid, xp.reshape(ordinals, shape), 0)
+    targets = planes.addresses_of(xp, xp.where(valid, indices, 0), plane, data_format)
+    last = xp.scatter_max(
+        xp.reshape(ordinals, (outer * count * inner,)), targets, outer * plane * inner
+    )
+    x = planes.take_cells(xp, xp.widen(y), xp.reshape(last, result_shape) - 1, data_format)
+    return xp.cast_like(x, y)
+
+
+def _zeros(xp: Arrays, y: Array, shape: Sequence[Size]) -> Array:
+    """Returns zeros through which `y` gets a gradient of zero, and not none."""
+    nothing = xp.sum(xp.slice(xp.reshape(y, (math.prod(xp.shape(y)),)), 0, 0, 0), 0)
+    return xp.broadcast_to(nothing, shape)

@@ -1,0 +1,161 @@
+"""Stochastic pooling."""
+
+import functools
+import math
+from typing import Any
+
+from tfops._core import planes, shapes, sliding, windows
+from tfops._core.arrays import Array, Arrays
+from tfops._core.framework import Framework, op_function
+from tfops._core.op import Input, Raw, RawNames, Tensors
+from tfops._core.shapes import Size
+from tfops._core.sliding import State
+from tfops._core.windows import Window
+from tfops._ops import pooling
+
+
+@op_function
+def stochastic_pool(
+    framework: Framework,
+    /,
+    x: Array,
+    pool_size: Any,
+    strides: Any = None,
+    padding: Any = 0,
+    *,
+    ceil_mode: bool = False,
+    training: bool | Array,
+    seed: Any = None,
+    data_format: str = "channels_last",
+) -> Array:
+    """Stochastic pooling (Zeiler and Fergus, 2013), with the weights `w = max(x, 0)`.
+
+    A window with no positive value gives 0 and passes no gradient. NaN gives NaN.
+
+    Args:
+        x: A float tensor with 1 to 3 spatial axes.
+        pool_size: The window: an integer, or one per spatial axis.
+        strides: The step between windows, likewise. None means `pool_size`.
+        padding: `"valid"`, `"same"`, an integer, one per axis, or a `(before, after)` pair per
+            axis. In 1-D a flat pair means `(before, after)`. Smaller than the window.
+        ceil_mode: Whether to keep a last, partial window, unless it starts past the input.
+        training: True picks one cell of each window with probability `w / sum(w)`. False gives
+            `sum(w²) / sum(w)`. It may be a scalar bool tensor.
+        seed: A pair of integers, as for TensorFlow's stateless random ops: one seed gives one
+            result. None draws anew at each call, following `tf.random.set_seed`.
+        data_format: `"channels_last"` or `"channels_first"`.
+
+    Returns:
+        The pooled tensor, in the type of `x`.
+    """
+    x, window = pooling.parse(framework, x, pool_size, strides, padding, ceil_mode, data_format)
+    training, seed = framework.parse_flag("training", training), framework.parse_seed(seed)
+
+    def draws_shape(shape: tuple[Size, ...]) -> list[Size]:
+        # Where no window fits at run time, the op that takes the draws is the one to say so.
+        windows.pooled_shape(window, shapes.known(shape))
+        return [shapes.not_negative(size) for size in window.pooled_sizes(shape)]
+
+    def sample() -> Array:
+        return framework.apply(Sample(window), x, framework.draws(x, draws_shape, seed))
+
+    def weighted_mean() -> Array:
+        return framework.apply(WeightedMean(window), x)
+
+    if isinstance(training, bool):
+        return sample() if training else weighted_mean()
+    return framework.cond(training, sample, weighted_mean)
+
+
+class Sample(pooling.Picking):
+    """Training. The draws are an input, so that every form of the op makes the same picks."""
+
+    raw_names = RawNames(forward=("TfopsStochasticPool",), backward=())
+    inputs = (Input("x", differentiable=True), Input("draws"))
+
+    def forward(self, xp: Arrays, raw: Raw, inputs: Tensors, *, keep: bool) -> Tensors:
+        return self.pick(raw, "TfopsStochasticPool", inputs)[: 1 + keep]
+
+    def pool(self, xp: Arrays, inputs: Tensors) -> Tensors:
+        x, draws = inputs
+        return (_sample(xp, x, xp.where(draws < 1, draws, draws - 1), self.window),)
+
+
+class WeightedMean(pooling.Pooling):
+    """Inference."""
+
+    raw_names = RawNames(
+        forward=("TfopsStochasticPoolInference",), backward=("TfopsStochasticPoolInferenceGrad",)
+    )
+    keeps = ("x",)
+    curved = True
+    has_tangent = False
+
+    def pool(self, xp: Arrays, inputs: Tensors) -> Tensors:
+        return (_weighted_mean(xp, inputs[0], self.window),)
+
+
+def _weighted_mean(xp: Arrays, x: Array, window: Window) -> Array:
+    """Returns `sum(w²) / sum(w)` of each window, for `w = max(x, 0)`, without squaring."""
+    wide = xp.widen(x)
+    bounded = wide < math.inf
+    weights = xp.where(bounded & (wide > 0), wide, 0)
+    _, mean = planes.reduce_planes(xp, (weights, weights), window, functools.partial(_mix, xp), 0)
+    # NaN and inf join only now, so that they spoil no gradient outside their own windows.
+    spoilers = xp.where(~bounded, xp.stop_gradient(wide), 0)
+    spoiled = planes.sum_planes(xp, spoilers - spoilers, window)
+    return xp.cast_like(mean * (spoiled + 1), x)
+
+
+def _sample(xp: Arrays, x: Array, draws: Array, window: Window) -> Array:
+    """Returns the cell of each window that a uniform draw picks, as the native kernels do."""
+    shape = xp.shape(x)
+    outer, plane, inner = shapes.as_planes(shape, window.data_format)
+    indices, real = _window_cells(xp, shape, window)
+    count, cells = xp.shape(indices)
+    flat = xp.reshape(xp.widen(x), (outer, plane, inner))
+    patches = xp.take(flat, xp.reshape(indices, (count * cells,)), 1)
+    patches = xp.reshape(patches, (outer, count, cells, inner))
+    patches = xp.where(xp.reshape(real, (1, count, cells, 1)), patches, 0)
+    draws = xp.reshape(xp.cast_like(draws, patches), (outer, count, 1, inner))
+    picked = _pick(xp, xp.stop_gradient(patches), draws)
+    y = xp.sum(xp.where(picked, patches, 0), 2)
+    return xp.cast_like(xp.reshape(y, window.pooled_sizes(shape)), x)
+
+
+def _mix(xp: Arrays, a: State, b: State) -> State:
+    """Joins two runs, each described by its total weight and its weighted mean."""
+    (a_total, a_mean), (b_total, b_mean) = a, b
+    total = a_total + b_total
+    weighted = total > 0
+    # The unit cancels. It keeps the derivative of the quotient from overflowing.
+    unit = xp.where(weighted, xp.stop_gradient(total), 1)
+    a_share, b_share = a_total / unit, b_total / unit
+    return total, (a_mean * a_share + b_mean * b_share) / xp.where(weighted, a_share + b_share, 1)
+
+
+def _pick(xp: Arrays, patches: Array, draws: Array) -> Array:
+    """Marks at most one cell along axis 2."""
+    positive, nan = patches > 0, planes.is_nan(patches)
+    running = xp.cumsum(xp.where(positive, patches, 0), 2)
+    # A parallel running sum need not rise steadily, so its last value may be out of reach.
+    total = xp.max(xp.where(positive, running, 0), 2)
+    has_nan = xp.max(xp.cast_like(nan, patches), 2) > 0
+    eligible = nan | (~has_nan & positive & (running >= (1 - draws) * total))
+    return eligible & (xp.cumsum(xp.cast_like(eligible, patches), 2) == 1)
+
+
+def _window_cells(xp: Arrays, shape: tuple[Size, ...], window: Window) -> tuple[Array, Array]:
+    """Returns the windows' indices, as `(windows, cells)`, and which of them are real."""
+    rank = len(window.axes)
+    indices, real = 0, None
+    for i, (dim, axis) in enumerate(window.placed()):
+        size = shape[dim]
+        first, lengths = (xp.along(v, i, 2 * rank) for v in sliding.real_cells(xp, axis, size))
+        steps = xp.along(xp.arange(shapes.at_most(size, axis.length)), rank + i, 2 * rank)
+        positions = xp.as_addresses(xp.clip(first + steps, 0, size - 1))
+        indices = indices * xp.as_addresses(size) + positions
+        real = steps < lengths if real is None else real & (steps < lengths)
+    sizes = xp.shape(indices)
+    table = (math.prod(sizes[:rank]), math.prod(sizes[rank:]))
+    return xp.reshape(indices, table), xp.reshape(real, table)

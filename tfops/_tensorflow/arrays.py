@@ -1,0 +1,122 @@
+"""`Arrays` on TensorFlow's stock ops."""
+
+from collections.abc import Sequence
+
+import tensorflow as tf
+
+from tfops._core import shapes
+from tfops._core.arrays import Array, Arrays, ExportArrays
+from tfops._core.shapes import Size
+from tfops._tensorflow import exporters, tensors
+
+
+class TensorFlowArrays(Arrays):
+    """Works eagerly, in graphs with unknown sizes, and under XLA."""
+
+    def shape(self, x: Array) -> tuple[Size, ...]:
+        return tensors.sizes(x)
+
+    def widen(self, x: Array) -> Array:
+        return tf.cast(x, tf.float32) if x.dtype.size == 2 else x
+
+    def cast_like(self, x: Array, other: Array) -> Array:
+        return tf.cast(x, other.dtype)
+
+    def arange(self, size: Size) -> Array:
+        return tf.range(size)
+
+    def as_addresses(self, x: Array | Size) -> Array:
+        return tf.cast(x, tf.int64)
+
+    def where(self, condition: Array, x: Array, otherwise: Array | float) -> Array:
+        return tf.where(condition, x, tf.convert_to_tensor(otherwise, x.dtype))
+
+    def clip(self, x: Array, low: Size, high: Size) -> Array:
+        return tf.minimum(tf.maximum(x, low), high)
+
+    def reshape(self, x: Array, shape: Sequence[Size]) -> Array:
+        return tf.reshape(x, list(shape))
+
+    def broadcast_to(self, x: Array, shape: Sequence[Size]) -> Array:
+        return x + tf.zeros(list(shape), x.dtype)
+
+    def pad(self, x: Array, pairs: Sequence[tuple[int, int]], value: float) -> Array:
+        return tf.pad(x, list(map(list, pairs)), constant_values=value)
+
+    def concatenate(self, parts: Sequence[Array], axis: int) -> Array:
+        return tf.concat(parts, axis)
+
+    def take(self, x: Array, positions: Array, axis: int) -> Array:
+        return tf.gather(x, positions, axis=axis)
+
+    def sum(self, x: Array, axis: int) -> Array:
+        return tf.reduce_sum(x, axis, keepdims=True)
+
+    def max(self, x: Array, axis: int) -> Array:
+        return tf.reduce_max(x, axis, keepdims=True)
+
+    def cumsum(self, x: Array, axis: int) -> Array:
+        return tf.cumsum(x, axis)
+
+    def scatter_max(self, values: Array, addresses: Array, size: Size) -> Array:
+        return tf.maximum(tf.math.unsorted_segment_max(values, addresses, size), 0)
+
+    def stop_gradient(self, x: Array) -> Array:
+        return tf.stop_gradient(x)
+
+    def require_all(self, x: Array, conditions: Array, message: str, values: Array) -> Array:
+        bounds = tf.stack([tf.reduce_min(values), tf.reduce_max(values)])
+        return tensors.require(x, tf.reduce_all(conditions), f"{message} with the range", bounds)
+
+    def extent(self, sizes: Sequence[Size]) -> Array:
+        return tensors.extent(sizes)
+
+    def spatial_sizes(self, x: Array, rank: int | None, data_format: str) -> Sequence[Size]:
+        shape = tensors.static_shape(x) or (None,) * (rank or 0)
+        dims = shapes.spatial_axes(len(shape), data_format)
+        return [tf.shape(x)[dim] if shape[dim] is None else shape[dim] for dim in dims]
+
+    def require_fit(self, x: Array, fits: Array, label: str, message: str) -> Array:
+        return tensors.require_of_sizes(x, fits, label, message, tf.shape(x))
+
+    def require_shape(self, name: str, x: Array, expected: Sequence[Size], meaning: str) -> Array:
+        return tensors.require_shape(name, x, expected, meaning)
+
+
+class TensorFlowExportArrays(TensorFlowArrays, ExportArrays):
+    """Keeps to what the converters can translate."""
+
+    def as_addresses(self, x: Array | Size) -> Array:
+        return tf.cast(x, tf.int32)  # LiteRT has few kernels for int64.
+
+    def scatter_max(self, values: Array, addresses: Array, size: Size) -> Array:
+        # The ONNX converter fails on integers here. A float32 holds those up to 2**24.
+        largest = super().scatter_max(tf.cast(values, tf.float32), addresses, size)
+        return tf.cast(largest, values.dtype)
+
+    def require_all(self, x: Array, conditions: Array, message: str, values: Array) -> Array:
+        return x
+
+    def is_float64(self, x: Array) -> bool:
+        return x.dtype == tf.float64
+
+    def transpose(self, x: Array, order: Sequence[int]) -> Array:
+        return tf.transpose(x, order)
+
+    def pool(
+        self, kind: str, x: Array, lengths: Sequence[int], strides: Sequence[int], same: bool
+    ) -> Array:
+        if len(lengths) == 1:
+            y = self.pool(kind, tf.expand_dims(x, 1), [1, *lengths], [1, *strides], same)
+            return tf.squeeze(y, 1)
+        op = tf.nn.max_pool2d if kind == "max" else tf.nn.avg_pool2d
+        return op(x, lengths, strides, "SAME" if same else "VALID")
+
+
+ARRAYS = TensorFlowArrays()
+EXPORT_ARRAYS = TensorFlowExportArrays()
+
+
+def current() -> Arrays:
+    """Returns the operations that suit the graph being traced."""
+    return EXPORT_ARRAYS if exporters.exporting() else ARRAYS

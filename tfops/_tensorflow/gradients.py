@@ -1,0 +1,105 @@
+"""The rules that TensorFlow looks up by a raw op's name: its gradient, and how to vectorize it.
+
+They read all they need from the raw op, which may come from a SavedModel.
+"""
+
+import weakref
+from collections.abc import Callable
+from typing import Any
+
+import tensorflow as tf
+
+from tfops._core.op import EXTENT, FAMILIES, Node, Op, Tensors
+from tfops._tensorflow import arrays, autodiff, forms, internals, tensors
+from tfops._tensorflow.forms import raw
+from tfops._tensorflow.tensors import Tensor
+
+# For each graph, what `_beside` has added to it. Names, since a tensor would keep its graph alive.
+_made_beside: weakref.WeakKeyDictionary[Any, dict[str, list[str]]] = weakref.WeakKeyDictionary()
+
+
+def register() -> None:
+    """Registers the rules for the raw ops of every family."""
+    for name, family in FAMILIES.items():
+        if name in family.raw_names.constant:
+            tf.no_gradient(name)
+        else:
+            is_forward = name in family.raw_names.forward
+            tf.RegisterGradient(name)(_of_forward if is_forward else _of_backward)
+    foldable = [name for name, family in FAMILIES.items() if all(i.batched for i in family.inputs)]
+    internals.register_vectorized(foldable, _fold_loop_into_batch)
+
+
+def _op_of(node: Any) -> Op:
+    def attribute(name: str) -> Any:
+        value = node.get_attr(name)  # A graph holds text as bytes, and an eager op as it was given.
+        if isinstance(value, bytes):
+            return value.decode()
+        return tuple(value) if isinstance(value, list) else value
+
+    described = Node(node.type, attribute, lambda: tensors.sizes(node.inputs[0]))
+    return FAMILIES[node.type].from_node(described)
+
+
+def _of_forward(node: Any, dy: Tensor, *_: Any) -> list[Tensor | None]:
+    op = _op_of(node)
+    inputs, outputs = tuple(node.inputs)[: len(op.inputs)], tuple(node.outputs)
+    kept = _beside(node, lambda: op.kept(arrays.ARRAYS, raw, inputs, outputs))
+    found = op.backward(raw, dy, kept)
+    return [*found, *[None] * (len(node.inputs) - len(found))]
+
+
+def _of_backward(node: Any, *upstream: Any) -> list[Tensor | None]:
+    op, (dy, *others) = _op_of(node), node.inputs
+    kept = tuple(others)
+    upstream = tuple(
+        tf.zeros_like(node.outputs[i]) if each is None else tf.convert_to_tensor(each)
+        for i, each in enumerate(upstream)
+    )
+    if op.has_tangent and not op.curved:
+        if upstream[0].shape.rank is None and op.rank is not None:
+            upstream = (tensors.with_rank("gradient", upstream[0], op.rank), *upstream[1:])
+        return [op.tangent(arrays.current(), raw, upstream, kept), *[None] * len(kept)]
+    inputs = op.kept_inputs(kept)
+    for_dy, *for_inputs = autodiff.differentiate_backward(
+        forms.portable_y(op, inputs), dy, inputs[: op.differentiable_count], upstream
+    )
+    by_name = {spec.name: found for spec, found in zip(op.inputs, for_inputs, strict=False)}
+    return [for_dy, *(by_name.get(name) if op.curved else None for name in op.keeps)]
+
+
+def _beside(node: Any, make: Callable[[], Tensors]) -> Tensors:
+    """Lets a gradient function add the tensors `make()` to the forward pass of `node`.
+
+    When the backward pass is another graph, the forward pass then hands over these small results,
+    and not its large inputs.
+    """
+    graph = node.graph if isinstance(node, tf.Operation) else None
+    if graph is None or graph is tf.compat.v1.get_default_graph() or not graph.building_function:
+        return make()
+    # Under nested tapes TensorFlow takes the gradient again until the forward pass stops growing.
+    names = _made_beside.setdefault(graph, {})
+    if node.name not in names:
+        with graph.as_default(), tf.device(node.device), internals.unrecorded():
+            names[node.name] = [tensor.name for tensor in make()]
+    return tuple(map(graph.get_tensor_by_name, names[node.name]))
+
+
+def _fold_loop_into_batch(call: Any) -> list[Tensor]:
+    """Runs a raw op once for all the iterations of a vectorized loop, on a larger batch."""
+    definition = call.op.op_def
+    names = [argument.name for argument in definition.input_arg]
+    call.stack_inputs([i for i, name in enumerate(names) if name != EXTENT])
+    loop_and_batch = tf.shape(call.stacked_input(0))[:2]
+    batch = tf.reduce_prod(loop_and_batch, keepdims=True)
+
+    def reshaped(x: Tensor, leading_sizes: Tensor, replaced_axes: int) -> Tensor:
+        return tf.reshape(x, tf.concat([leading_sizes, tf.shape(x)[replaced_axes:]], 0))
+
+    inputs = [
+        call.unstacked_input(i) if name == EXTENT else reshaped(call.stacked_input(i), batch, 2)
+        for i, name in enumerate(names)
+    ]
+    inferred = {argument.type_attr for argument in definition.input_arg}
+    attributes = {a.name: call.get_attr(a.name) for a in definition.attr if a.name not in inferred}
+    return [reshaped(y, loop_and_batch, 1) for y in raw(call.op_type, *inputs, **attributes)]

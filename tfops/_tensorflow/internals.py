@@ -1,0 +1,79 @@
+"""All that this package uses of TensorFlow's private modules.
+
+Each is imported when it is first needed, so that a TensorFlow that moves one loses one feature.
+"""
+
+import contextlib
+import functools
+import importlib
+from collections.abc import Callable, Iterable, Sequence
+from types import ModuleType
+from typing import Any
+
+import tensorflow as tf
+
+from tfops._tensorflow.tensors import Tensor
+
+
+@functools.cache
+def _private(name: str) -> ModuleType | None:
+    with contextlib.suppress(ImportError):
+        return importlib.import_module(f"tensorflow.python.{name}")
+    return None
+
+
+def _required(name: str, feature: str) -> ModuleType:
+    if (module := _private(name)) is None:
+        raise ImportError(
+            f"{feature} needs tensorflow.python.{name}, which TensorFlow {tf.__version__} lacks. "
+            "Make the calls inside `tfops.portable()`."
+        )
+    return module
+
+
+def is_watched(inputs: Sequence[Tensor]) -> bool:
+    """Tells whether a `GradientTape` would record an op on `inputs`.
+
+    If that cannot be known, it says no. The registered gradients then serve, and keep more.
+    """
+    record = _private("eager.record")
+    return record is not None and record.should_record_backprop(inputs)
+
+
+def unrecorded() -> contextlib.AbstractContextManager[None]:
+    """Returns a context whose ops no tape records. That saves memory, and changes no result."""
+    record = _private("eager.record")
+    return record.stop_recording() if record else contextlib.nullcontext()
+
+
+def record_gradient(
+    name: str, inputs: Sequence[Tensor], y: Tensor, backward: Callable[[Tensor], Sequence[Tensor]]
+) -> None:
+    """Tells the tapes that `y` came from `inputs`, whose gradients `backward` makes of `dy`.
+
+    An eager tape that records a custom op itself keeps all its inputs and outputs alive. This way
+    it keeps only what `backward` refers to.
+    """
+    _required("eager.record", "A gradient").record_operation(
+        name, [y], list(inputs), lambda dy: list(backward(tf.convert_to_tensor(dy)))
+    )
+
+
+def own_tapes() -> contextlib.AbstractContextManager[None]:
+    """Returns a context in which a gradient function's own tapes record, even in forward mode.
+
+    While a `ForwardAccumulator` differentiates a backward function, it mutes all newer tapes.
+    """
+    return _required("eager.forwardprop_util", "This second derivative").push_forwardprop_state()
+
+
+def register_vectorized(
+    op_types: Iterable[str], convert: Callable[[Any], Sequence[Tensor]]
+) -> None:
+    """Gives `tf.vectorized_map` and `tape.jacobian` a rule for some ops. Without one, they loop.
+
+    `convert` returns the op's outputs for all iterations. TensorFlow takes rules only in advance.
+    """
+    if pfor := _private("ops.parallel_for.pfor"):
+        for op_type in op_types:
+            pfor.RegisterPFor(op_type)(lambda call: [pfor.wrap(y, True) for y in convert(call)])

@@ -1,0 +1,77 @@
+"""`Arrays` on PyTorch."""
+
+from collections.abc import Sequence
+
+import torch
+
+from tfops._core.arrays import Array, Arrays
+from tfops._core.shapes import Size
+
+
+class TorchArrays(Arrays):
+    """Makes its new tensors on one device."""
+
+    def __init__(self, device: torch.device) -> None:
+        self._device = device
+
+    def shape(self, x: Array) -> tuple[Size, ...]:
+        # Tracing gives sizes as tensors. Only the batch is left free in the traced graph.
+        return (x.shape[0], *map(int, x.shape[1:]))
+
+    def widen(self, x: Array) -> Array:
+        return x.float() if x.dtype.itemsize == 2 else x
+
+    def cast_like(self, x: Array, other: Array) -> Array:
+        return x.to(other.dtype)
+
+    def arange(self, size: Size) -> Array:
+        return torch.arange(size, device=self._device)
+
+    def as_addresses(self, x: Array | Size) -> Array:
+        return x.long() if torch.is_tensor(x) else x
+
+    def where(self, condition: Array, x: Array, otherwise: Array | float) -> Array:
+        return torch.where(condition, x, otherwise)
+
+    def clip(self, x: Array, low: Size, high: Size) -> Array:
+        return torch.clamp(x, low, high)
+
+    def reshape(self, x: Array, shape: Sequence[Size]) -> Array:
+        return x.reshape(tuple(shape))
+
+    def broadcast_to(self, x: Array, shape: Sequence[Size]) -> Array:
+        return x.expand(tuple(shape))
+
+    def pad(self, x: Array, pairs: Sequence[tuple[int, int]], value: float) -> Array:
+        amounts = [n for pair in reversed(pairs) for n in pair]
+        return torch.nn.functional.pad(x, amounts, value=value)
+
+    def concatenate(self, parts: Sequence[Array], axis: int) -> Array:
+        return torch.cat(list(parts), axis)
+
+    def take(self, x: Array, positions: Array, axis: int) -> Array:
+        return torch.index_select(x, axis, positions)
+
+    def sum(self, x: Array, axis: int) -> Array:
+        return x.sum(axis, keepdim=True)
+
+    def max(self, x: Array, axis: int) -> Array:
+        return x.amax(axis, keepdim=True)
+
+    def cumsum(self, x: Array, axis: int) -> Array:
+        return x.cumsum(axis)
+
+    def scatter_max(self, values: Array, addresses: Array, size: Size) -> Array:
+        return values.new_zeros(size).scatter_reduce(0, addresses, values, "amax")
+
+    def stop_gradient(self, x: Array) -> Array:
+        return x.detach()
+
+    def require_all(self, x: Array, conditions: Array, message: str, values: Array) -> Array:
+        on_host = self._device.type == "cpu" and not torch.compiler.is_compiling()
+        if on_host and not conditions.all():
+            raise ValueError(f"{message} from {int(values.min())} to {int(values.max())}")
+        return x
+
+    def extent(self, sizes: Sequence[Size]) -> Array:
+        return torch.empty((0, *sizes), dtype=torch.float32, device=self._device)
