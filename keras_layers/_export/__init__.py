@@ -1,6 +1,5 @@
 """Exports a model as a file of stock ops, which runs without this package."""
 
-import contextlib
 import os
 from collections.abc import Callable, Iterator
 from pathlib import Path
@@ -9,10 +8,12 @@ from typing import Any, NamedTuple
 import keras
 
 from keras_layers import _files
-from keras_layers._export import litert, onnx, saved_model
+from keras_layers._export import litert, onnx, saved_model, tracing
 from tfops._core import arguments, kernels
 
 _FORMAT_OF_SUFFIX = {".onnx": "onnx", ".tflite": "litert"}
+_KERAS_SUFFIXES = (".keras", ".h5", ".hdf5")
+_WEIGHTS_SUFFIXES = (".weights.h5", ".weights.json")
 
 
 def export(
@@ -26,7 +27,7 @@ def export(
     """Exports a model for inference, in stock ops only: running it does not need this package.
 
     The file has the signature and the endpoint that `model.export` gives. It agrees with the model
-    on finite input. A failed export leaves `path` as it was.
+    on finite input. The model is left as it was, and after a failure so is `path`.
 
     Args:
         model: A built Keras model.
@@ -37,7 +38,8 @@ def export(
         **kwargs: The format's options in `model.export`, such as `opset_version` for ONNX.
 
     Raises:
-        ValueError: The model holds an op that the format has no stock form of.
+        ValueError: The model holds an op that the format has no stock form of, is too large
+            for it, or has free sizes that the file would get wrong.
         ImportError: A package that the format needs is missing.
         OSError: `path` cannot be written, as on a full disk.
 
@@ -48,16 +50,10 @@ def export(
     if not isinstance(model, keras.Model):
         raise TypeError(f"`model` must be a Keras model. {arguments.received('model', model)}")
     _check_path(path, format)
-    options = kind.options() | kwargs
-    if input_signature is None and format == "onnx":
-        input_signature = _declared_signature(model)
-
-    with _files.write_whole(path, kind.required_suffix) as staged:
-        with kernels.for_export(), kind.tracing():
-            model.export(
-                str(staged), format, verbose=False, input_signature=input_signature, **options
-            )
-        if custom_ops := sorted(set(kind.custom_ops(staged))):
+    with _files.write_whole(os.fsdecode(path), kind.required_suffix) as draft:
+        with kernels.for_export(), tracing.leaving_as_it_is(model):
+            kind.write(model, draft, input_signature, kwargs)
+        if custom_ops := sorted(set(kind.custom_ops(draft))):
             raise ValueError(_refusal(model, format, custom_ops))
     if verbose is None or verbose:
         print(f"Saved artifact at '{os.fspath(path)}'.")
@@ -69,12 +65,9 @@ def _check_path(path: Any, format_name: str) -> None:
         raise TypeError(f"`path` must be a string or a path. {got}")
     if not os.fspath(path) or "://" in os.fsdecode(path):
         raise ValueError(f"`path` must name a place on a local file system. {got}")
-    target = Path(os.fsdecode(path)).resolve()
-    if (implied := _FORMAT_OF_SUFFIX.get(target.suffix, format_name)) != format_name:
-        raise ValueError(
-            f"`path` ends in {target.suffix}, which calls for format={implied!r}. "
-            f"{got}, format={format_name!r}"
-        )
+    target = Path(os.path.realpath(os.fsdecode(path)))
+    for name in (Path(os.fsdecode(path)), target):  # A link and its file may end differently.
+        _check_suffix(name, format_name, got)
     if not next(folder for folder in target.parents or [target] if folder.exists()).is_dir():
         raise ValueError(f"`path` leads through a file. {got}")
     needs_folder = format_name == "tf_saved_model"
@@ -83,16 +76,19 @@ def _check_path(path: Any, format_name: str) -> None:
         raise ValueError(f"`path` must be a {needed} for {format_name!r}, but is a {found}. {got}")
 
 
-def _declared_signature(model: keras.Model) -> list[Any] | None:
-    """Returns the default signature, which Keras's ONNX export finds only after a first call."""
-    if not (isinstance(model, keras.Function | keras.Sequential) and hasattr(model, "inputs")):
-        return None
-
-    def spec(x: Any) -> Any:
-        return keras.InputSpec(dtype=x.dtype, shape=(None, *x.shape[1:]), name=x.name)
-
-    inputs = model.inputs if isinstance(model, keras.Sequential) else [model.input]
-    return keras.tree.map_structure(spec, inputs)
+def _check_suffix(path: Path, format_name: str, got: str) -> None:
+    suffix = path.suffix.lower()
+    if suffix in _KERAS_SUFFIXES or path.name.lower().endswith(_WEIGHTS_SUFFIXES):
+        method = "save_weights" if path.name.lower().endswith(_WEIGHTS_SUFFIXES) else "save"
+        raise ValueError(
+            f"`path` leads to {path.name!r}, the name of a Keras file, which an export is not. "
+            f"Write that with `model.{method}`. {got}"
+        )
+    if (implied := _FORMAT_OF_SUFFIX.get(suffix, format_name)) != format_name:
+        raise ValueError(
+            f"`path` ends in {path.suffix}, which calls for format={implied!r}. "
+            f"{got}, format={format_name!r}"
+        )
 
 
 def _refusal(model: keras.Model, format_name: str, custom_ops: list[str]) -> str:
@@ -102,8 +98,8 @@ def _refusal(model: keras.Model, format_name: str, custom_ops: list[str]) -> str
     )
     if any(op.startswith("Tfops") for op in custom_ops):
         message += (
-            " A `tf.function` or a SavedModel inside the model was traced with the native ops "
-            "earlier. Trace it inside `tfops.portable()`."
+            " A concrete function or a SavedModel inside the model was traced with the native "
+            "ops. Trace it inside `tfops.portable()`."
         )
     elif others := sorted({layer.compute_dtype for layer in model.layers} - {"float32"}):
         message += (
@@ -113,34 +109,14 @@ def _refusal(model: keras.Model, format_name: str, custom_ops: list[str]) -> str
     return message
 
 
-@contextlib.contextmanager
-def _nested_functions_inlined() -> Iterator[None]:
-    """Traces through nested `tf.function`s, which the converters cannot open if they use XLA.
-
-    Keras wraps grouped and channels-first convolutions in such functions.
-    """
-    if keras.backend.backend() != "tensorflow":
-        yield
-        return
-    import tensorflow as tf
-
-    previous = tf.config.functions_run_eagerly()
-    tf.config.run_functions_eagerly(True)
-    try:
-        yield
-    finally:
-        tf.config.run_functions_eagerly(previous)
-
-
 class _Format(NamedTuple):
     required_suffix: str
-    options: Callable[[], dict[str, Any]]
-    tracing: Callable[[], contextlib.AbstractContextManager[None]]
+    write: Callable[[keras.Model, Path, Any, dict[str, Any]], None]
     custom_ops: Callable[[Path], Iterator[str]]
 
 
 _FORMATS = {
-    "tf_saved_model": _Format("", dict, contextlib.nullcontext, saved_model.custom_ops),
-    "onnx": _Format("", onnx.options, _nested_functions_inlined, onnx.custom_ops),
-    "litert": _Format(".tflite", litert.options, _nested_functions_inlined, litert.custom_ops),
+    "tf_saved_model": _Format("", saved_model.write, saved_model.custom_ops),
+    "onnx": _Format("", onnx.write, onnx.custom_ops),
+    "litert": _Format(".tflite", litert.write, litert.custom_ops),
 }

@@ -6,8 +6,16 @@ from typing import Any
 
 import keras
 
+from keras_layers._export import tracing
 
-def options() -> dict[str, Any]:
+
+def write(model: keras.Model, file: Path, signature: Any, options: dict[str, Any]) -> None:
+    options = _default_options() | options
+    with tracing.nested_functions_inlined():
+        model.export(str(file), "litert", verbose=False, input_signature=signature, **options)
+
+
+def _default_options() -> dict[str, Any]:
     if tuple(map(int, keras.__version__.split(".")[:2])) < (3, 13):
         raise ImportError(f"Export to LiteRT needs Keras 3.13 or later, not {keras.__version__}.")
     if keras.backend.backend() != "tensorflow":

@@ -2,8 +2,15 @@
 
 from collections.abc import Iterator
 from pathlib import Path
+from typing import Any
+
+import keras
 
 _PYTHON_OPS = ("PyFunc", "PyFuncStateless", "EagerPyFunc")
+
+
+def write(model: keras.Model, folder: Path, signature: Any, options: dict[str, Any]) -> None:
+    model.export(str(folder), "tf_saved_model", verbose=False, input_signature=signature, **options)
 
 
 def custom_ops(folder: Path) -> Iterator[str]:

@@ -13,8 +13,9 @@ import tensorflow as tf
 
 import keras_layers
 import tfops
+from keras_layers._export import onnx as onnx_format
 from tests.export import run_exported
-from tests.export.folders import contents, room_for
+from tests.export.folders import contents, room_for, umask
 from tests.export.formats import FORMATS, require
 from tests.layers.models import random_batch
 from tests.support.kernels import counting_launches
@@ -147,6 +148,13 @@ def test_a_call_back_into_python_is_refused(tmp_path):
         ({"path": ".", "format": "litert"}, "must be a file"),
         ({"path": "model.onnx"}, "format='onnx'"),
         ({"path": "model.tflite", "format": "onnx"}, "format='litert'"),
+        ({"path": "model.ONNX"}, "format='onnx'"),
+        ({"path": "x.keras"}, "`model.save`"),
+        ({"path": "x.Keras/"}, "`model.save`"),
+        ({"path": "x.H5", "format": "onnx"}, "`model.save`"),
+        ({"path": "x.hdf5", "format": "litert"}, "`model.save`"),
+        ({"path": "x.Weights.h5"}, "`model.save_weights`"),
+        ({"path": "x.weights.json"}, "`model.save_weights`"),
         ({"model": keras.Sequential([keras_layers.LRN()])}, "buil"),
     ],
 )
@@ -156,6 +164,49 @@ def test_bad_arguments_are_refused(arguments, message, tmp_path, monkeypatch):
     with pytest.raises((TypeError, ValueError), match=re.escape(message)):
         keras_layers.export(**{"model": small_model(), "path": "model", **arguments})
     assert [path.name for path in tmp_path.iterdir()] == ["file"]
+
+
+@pytest.mark.parametrize(("link", "file"), [("x.keras", "blob"), ("latest", "x.keras")])
+def test_a_keras_file_is_refused_at_either_end_of_a_link(link, file, tmp_path):
+    (tmp_path / link).symlink_to(file)
+    with pytest.raises(ValueError, match=r"'x\.keras'.*`model\.save`"):
+        keras_layers.export(small_model(), tmp_path / link)
+
+
+@pytest.mark.parametrize("format_name", FORMATS)
+def test_a_link_is_written_through(format_name, tmp_path):
+    require(format_name)
+    (tmp_path / "latest").symlink_to("model")
+    with umask(0o027):
+        keras_layers.export(small_model(), tmp_path / "latest", format_name)
+    assert (tmp_path / "latest").is_symlink()
+    assert {p.stat().st_mode & 0o777 for p in tmp_path.rglob("*") if p.is_file()} == {0o640}
+
+
+class Student(keras.Model):
+    """Holds 48 bytes of weights that inference uses, and 1600 that it does not."""
+
+    def __init__(self):
+        super().__init__()
+        self.dense = keras.layers.Dense(3)
+        self.teacher = self.add_weight(shape=(400,))
+
+    def call(self, x):
+        return self.dense(x)
+
+
+def test_onnx_refuses_weights_past_its_limit_before_converting(tmp_path, monkeypatch):
+    require("onnx")
+    student = Student()
+    student(X)
+    monkeypatch.setattr(onnx_format, "_MAX_BYTES", 48)
+    keras_layers.export(student, tmp_path / "fits.onnx", "onnx")
+    monkeypatch.setattr(onnx_format, "_MAX_BYTES", 47)
+    monkeypatch.setattr(keras.Model, "export", None)
+    for model in (student, model_of(keras.layers.Dense(3))):
+        with pytest.raises(ValueError, match=r"at most 2 GB.*'tf_saved_model'.* 48 bytes"):
+            keras_layers.export(model, tmp_path / "large.onnx", "onnx")
+    assert list(contents(tmp_path)) == [tmp_path / "fits.onnx"]
 
 
 def test_a_missing_converter_is_named_with_its_extra(tmp_path, monkeypatch):

@@ -16,9 +16,9 @@ from tfops._tensorflow.tensors import Tensor
 
 
 @functools.cache
-def _private(name: str) -> ModuleType | None:
+def _private(name: str, root: str = "python") -> ModuleType | None:
     with contextlib.suppress(ImportError):
-        return importlib.import_module(f"tensorflow.python.{name}")
+        return importlib.import_module(f"tensorflow.{root}.{name}")
     return None
 
 
@@ -65,6 +65,11 @@ def own_tapes() -> contextlib.AbstractContextManager[None]:
     While a `ForwardAccumulator` differentiates a backward function, it mutes all newer tapes.
     """
     return _required("eager.forwardprop_util", "This second derivative").push_forwardprop_state()
+
+
+def function_cache_class() -> Any:
+    """Returns the class in which a `tf.function` keeps its traces, or None if it has moved."""
+    return getattr(_private("function.polymorphism.function_cache", "core"), "FunctionCache", None)
 
 
 def register_vectorized(
