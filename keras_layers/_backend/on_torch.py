@@ -21,6 +21,8 @@ class _OnTorch(OnKeras):
         return "float64" if isinstance(value, np.ndarray) and value.dtype == np.float64 else None
 
     def symbolic_size(self, value: Any) -> Size | None:
+        if torch.is_tensor(value) and torch.jit.is_tracing():
+            return value if value.ndim == 0 and value.dtype == torch.int64 else None
         return value if isinstance(value, torch.SymInt) else None
 
     def draws(self, x: Array, shape_for: Callable[[Any], Sequence[Size]], seed: Any) -> Array:

@@ -11,6 +11,8 @@ from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import Any
 
+import keras
+
 import keras_layers
 from keras_layers._files import write_whole
 from keras_layers.caffe._api import inspect, make_plan
@@ -234,8 +236,9 @@ def _convert(args: argparse.Namespace) -> int:
     """Write a net as a .keras, .onnx or .tflite file, or as a SavedModel."""
     kind = _output_format(args)
     plan = make_plan(args.net, args.weights, **_load_options(args))
-    # LiteRT sets a free size to 1, at which few nets can even be allocated.
-    model, warnings = plan.build(free_size=kind != "litert")
+    # LiteRT and PyTorch's ONNX export set a free size to 1, at which few nets can run.
+    sets_size = kind == "litert" or (kind == "onnx" and keras.backend.backend() == "torch")
+    model, warnings = plan.build(free_size=not sets_size)
     _warn(warnings)
     if kind == "keras":
         with write_whole(args.output, ".keras") as draft:

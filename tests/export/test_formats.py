@@ -126,6 +126,25 @@ def test_other_backends_export_too(backend, format_name, tmp_path):
     models.assert_same_outputs(actual, expected, 1e-4)
 
 
+@pytest.mark.parametrize(
+    ("rank", "data_format"),
+    [
+        (2, "channels_last"),
+        pytest.param(1, "channels_first", marks=pytest.mark.slow),
+        pytest.param(3, "channels_first", marks=pytest.mark.slow),
+    ],
+)
+def test_onnx_from_pytorch_is_right_for_free_sizes_without_tensorflow(rank, data_format, tmp_path):
+    for package in ("torch", "onnx", "onnxruntime"):
+        if importlib.util.find_spec(package) is None:
+            pytest.skip(f"needs {package}")
+    code = (
+        "import sys; sys.modules['tensorflow'] = None; import tests.export.on_torch as t; t.main()"
+    )
+    environment = {"KERAS_BACKEND": "torch", **WITHOUT_GPU}
+    run_python("-c", code, rank, data_format, cwd=tmp_path, env=environment)
+
+
 WITH_LIBRARIES_ONLY = """
 import sys
 sys.modules["tfops"] = sys.modules["keras_layers"] = None

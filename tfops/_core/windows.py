@@ -37,7 +37,9 @@ class Axis(NamedTuple):
         if not self.ceil_mode:
             return slack // self.stride + 1
         starting_in_input = (size + (self.before - 1)) // self.stride + 1
-        return shapes.at_most((slack - 1) // self.stride + 2, starting_in_input)
+        # An exact division, since PyTorch's ONNX export rounds a negative quotient up.
+        last = slack - 1 - (slack - 1) % self.stride
+        return shapes.at_most(last // self.stride + 2, starting_in_input)
 
     def padding(self, size: Size) -> tuple[Size, Size]:
         """Returns the padding before and after, without the overhang of `ceil_mode`."""

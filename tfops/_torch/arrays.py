@@ -4,8 +4,12 @@ from collections.abc import Sequence
 
 import torch
 
+from tfops._core import shapes
 from tfops._core.arrays import Array, Arrays
 from tfops._core.shapes import Size
+
+shapes.at_most.register(torch.Tensor, lambda size, limit: size.clamp(max=limit))
+shapes.not_negative.register(torch.Tensor, lambda size: size.clamp(min=0))
 
 
 class TorchArrays(Arrays):
@@ -15,7 +19,9 @@ class TorchArrays(Arrays):
         self._device = device
 
     def shape(self, x: Array) -> tuple[Size, ...]:
-        # Tracing gives sizes as tensors. Only the batch is left free in the traced graph.
+        # A trace gives all sizes as tensors, and does not say which of them the file leaves free.
+        if torch.jit.is_tracing():
+            return tuple(x.shape)
         return (x.shape[0], *map(int, x.shape[1:]))
 
     def widen(self, x: Array) -> Array:
@@ -71,6 +77,14 @@ class TorchArrays(Arrays):
         on_host = self._device.type == "cpu" and not torch.compiler.is_compiling()
         if on_host and not conditions.all():
             raise ValueError(f"{message} from {int(values.min())} to {int(values.max())}")
+        return x
+
+    def require_fit(self, x: Array, fits: Array, label: str, message: str) -> Array:  # noqa: ARG002
+        if not fits:
+            raise ValueError(
+                f"{message} {tuple(map(int, x.shape))}. An export to ONNX traces each size that "
+                "is None as 1: give the sizes in `input_signature`."
+            )
         return x
 
     def extent(self, sizes: Sequence[Size]) -> Array:

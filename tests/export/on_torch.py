@@ -1,0 +1,100 @@
+"""Exports to ONNX on Keras's PyTorch backend. `test_formats` runs it."""
+
+import sys
+from pathlib import Path
+
+import keras
+import numpy as np
+import pytest
+
+import keras_layers
+from tests.export.run_exported import run_onnx
+from tests.layers import models
+
+FILE = Path("model.onnx")
+
+
+def free_model(*layers):
+    return keras.Sequential([keras.Input((None, None, 3), name="image"), *layers])
+
+
+def assert_file_is_right(model, sizes, data_format="channels_last"):
+    x = models.random_batch(sizes, data_format, batch=3)
+    expected = model(x)
+    expected = models.as_arrays(expected if isinstance(expected, dict) else {"y": expected})
+    actual = run_onnx(str(FILE), {"image": x}).values()
+    models.assert_same_outputs(dict(zip(expected, actual, strict=True)), expected, 1e-4)
+
+
+def check_our_layers_keep_sizes_free(rank, data_format):
+    """Keras traces the size 1, so each window here fits that."""
+    layout = {"data_format": data_format}
+    pad, maximum, average, stochastic, unpool = (models.layer_class(k, rank) for k in models.KINDS)
+    x = keras.Input(models.sample_shape((None,) * rank, data_format), name="image")
+    outputs = {
+        "pad": pad(1, **layout)(x),
+        "lrn": keras_layers.LRN(3, 2.0, **layout)(x),
+        "max_ceil": maximum(3, 2, 1, ceil_mode=True, **layout)(x),
+        "max_long": maximum(12, 3, 6, **layout)(x),
+        "avg_same": average(3, 2, "same", **layout)(x),
+        "avg_overhang": average(3, 3, ceil_mode=True, **layout)(x),
+        "avg_caffe": average(3, 2, 1, ceil_mode=True, count_include_pad=True, **layout)(x),
+        "stochastic": stochastic(2, 2, "same", **layout)(x),
+        "unpool": unpool(**layout)([*maximum(2, 2, "same", return_indices=True, **layout)(x), x]),
+    }
+    if rank == 2:
+        outputs["within"] = keras_layers.LRN(3, 2.0, region="within_channel", **layout)(x)
+    model = keras.Model(x, outputs)
+    model(models.random_batch((1,) * rank, data_format))
+    for export in (keras_layers.export, keras.Model.export):
+        export(model, str(FILE), "onnx", verbose=False)
+        for sizes in [(1, 2, 3), (3, 1, 2), (14, 9, 4)]:
+            assert_file_is_right(model, sizes[:rank], data_format)
+        FILE.unlink()
+
+
+class Halving(keras.Model):
+    def call(self, x):
+        return x[:, : int(x.shape[1]) // 2 + 1]
+
+
+def check_what_cannot_stay_free_is_refused():
+    pooling = free_model(keras_layers.MaxPooling2D(2))
+    pooling(np.ones((1, 2, 2, 3)))
+    for export in (keras_layers.export, keras.Model.export):
+        with pytest.raises(ValueError, match=r"None as 1.*`input_signature`"):
+            export(pooling, str(FILE), "onnx")
+    halving, free = Halving(), [keras.InputSpec("float32", (None, None, 3))]
+    halving(keras.Input((None, 3)))
+    strided = free_model(keras.layers.Conv2D(2, 3, 2, padding="same"))
+    for model, signature in [(strided, None), (halving, None), (halving, free)]:
+        with pytest.raises(ValueError, match=r"fixes to one size.*`input_signature`"):
+            keras_layers.export(model, FILE, "onnx", input_signature=signature)
+    assert not any(Path().iterdir())
+    fixed = [keras.InputSpec("float32", (None, 6, 7, 3), name="image")]
+    for model in (pooling, strided):
+        keras_layers.export(model, FILE, "onnx", input_signature=fixed)
+        assert_file_is_right(model, (6, 7))
+
+
+class Counting(keras.layers.Layer):
+    def build(self, shape):
+        self.calls = self.add_weight(shape=(), initializer="zeros", trainable=False)
+
+    def call(self, x):
+        self.calls.assign_add(1)
+        return x
+
+
+def check_the_model_is_left_as_it_was():
+    model = free_model(Counting(), keras_layers.ZeroPadding2D())
+    model.layers[1].eval()
+    before = [module.training for module in model.modules()], model.get_weights()
+    keras_layers.export(model, FILE, "onnx")
+    assert ([module.training for module in model.modules()], model.get_weights()) == before
+
+
+def main():
+    check_our_layers_keep_sizes_free(int(sys.argv[1]), sys.argv[2])
+    check_what_cannot_stay_free_is_refused()
+    check_the_model_is_left_as_it_was()
