@@ -1,18 +1,31 @@
-"""Options, markers and the TensorFlow set-up that every test shares."""
+"""Options, markers and the set-up that every test shares.
+
+Keras fixes its backend for a process, so a run serves the one that KERAS_BACKEND names. On
+TensorFlow, `backends/test_other_runs.py` starts the runs of the other two.
+"""
 
 import functools
 import os
+from pathlib import Path
 
 import pytest
 
-# Set in the environment, before TensorFlow loads, so that subprocesses inherit them.
+# Set in the environment, before a framework loads, so that subprocesses inherit them.
 os.environ.setdefault("TFOPS_KERNELS", "native")  # A fallback must not pass unseen.
 os.environ.setdefault("KERAS_BACKEND", "tensorflow")
 os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "2")
-os.environ.setdefault("TF_FORCE_GPU_ALLOW_GROWTH", "true")  # Workers share one GPU.
+os.environ.setdefault("TF_FORCE_GPU_ALLOW_GROWTH", "true")  # Workers share one GPU,
+os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")
+os.environ.setdefault("OMP_WAIT_POLICY", "passive")  # and the cores.
+os.environ.setdefault("JAX_NUM_CPU_DEVICES", "4")  # To shard over.
 os.environ.setdefault("NVIDIA_TF32_OVERRIDE", "0")  # TF32 keeps only 10 bits of a float32.
 
 pytest.register_assert_rewrite("tests.support")
+
+BACKEND = os.environ["KERAS_BACKEND"]
+TESTS = Path(__file__).parent
+# The folders that are not TensorFlow's alone.
+BACKENDS_OF = {"backends": ("tensorflow", "jax", "torch"), "jax": ("jax",), "torch": ("torch",)}
 
 ON_REQUEST = {
     "large": "tensors of more than 2**31 elements; needs about 18 GB of memory",
@@ -22,9 +35,25 @@ ON_REQUEST = {
 
 @functools.cache
 def has_gpu():
+    if BACKEND == "jax":
+        import jax
+
+        return jax.default_backend() == "gpu"
+    if BACKEND == "torch":
+        import torch
+
+        return torch.cuda.is_available()
     import tensorflow as tf
 
     return bool(tf.config.list_physical_devices("GPU"))
+
+
+def backend_needed_by(path):
+    """Returns a backend for the tests at `path`, or None if they run on this one."""
+    if TESTS not in path.parents:
+        return None
+    backends = BACKENDS_OF.get(path.relative_to(TESTS).parts[0], ("tensorflow",))
+    return None if BACKEND in backends else backends[0]
 
 
 def pytest_addoption(parser):
@@ -40,14 +69,34 @@ def pytest_configure(config):
     if config.getoption("--large"):  # oneDNN's allocator never gives memory back.
         os.environ.setdefault("TF_ENABLE_ONEDNN_OPTS", "0")
 
-    import tensorflow as tf
+    for argument in config.args:
+        path = (config.invocation_params.dir / argument.partition("::")[0]).resolve()
+        if needed := backend_needed_by(path):
+            raise pytest.UsageError(f"{argument} needs KERAS_BACKEND={needed}, not {BACKEND}")
 
     config.addinivalue_line("markers", "gpu: needs a GPU, and is skipped without one")
     for marker, meaning in ON_REQUEST.items():
         config.addinivalue_line("markers", f"{marker}: {meaning}; runs with --{marker}")
-    tf.config.experimental.enable_tensor_float_32_execution(False)
+    if BACKEND == "tensorflow":
+        import tensorflow as tf
+
+        tf.config.experimental.enable_tensor_float_32_execution(False)
     if config.getoption("--require-gpu") and not has_gpu():
-        raise pytest.UsageError("--require-gpu was given, but TensorFlow sees no GPU")
+        raise pytest.UsageError(f"--require-gpu was given, but {BACKEND} sees no GPU")
+
+
+def pytest_report_header():
+    return f"Keras backend: {BACKEND}"
+
+
+def pytest_ignore_collect(collection_path):
+    return True if backend_needed_by(collection_path) else None
+
+
+def pytest_terminal_summary(terminalreporter):
+    for report in terminalreporter.getreports("passed"):
+        if outcome := dict(report.user_properties).get("other_run"):
+            terminalreporter.write_line(outcome)
 
 
 def pytest_collection_modifyitems(config, items):
@@ -61,10 +110,10 @@ def pytest_collection_modifyitems(config, items):
 
 @pytest.fixture(params=["cpu", pytest.param("gpu", marks=pytest.mark.gpu)])
 def device(request):
-    """Runs the test inside `tf.device` on each device, and gives "cpu" or "gpu"."""
-    import tensorflow as tf
+    """Runs the test with each device as Keras's default, and gives "cpu" or "gpu"."""
+    import keras
 
-    with tf.device(f"/{request.param.upper()}:0"):
+    with keras.device(f"{request.param}:0"):
         yield request.param
 
 

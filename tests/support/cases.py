@@ -1,4 +1,7 @@
-"""Turns a sample into tensors and the oracle's answer, and runs an op on them."""
+"""Turns a sample into tensors and the oracle's answer, and runs an op on them.
+
+Only what runs an op imports TensorFlow, so that the cases serve every backend.
+"""
 
 import dataclasses
 import math
@@ -6,7 +9,6 @@ import zlib
 
 import numpy as np
 import pytest
-import tensorflow as tf
 
 from tests.support.arrays import assert_close, cast, rounded, to_layout
 from tests.support.table import Op
@@ -17,6 +19,8 @@ each_mode = pytest.mark.parametrize("mode", MODES)
 
 def in_mode(function, mode, **options):
     """Wraps `function` for a mode. AutoGraph would spend its time on the tests' own code."""
+    import tensorflow as tf
+
     if mode == "eager":
         return function
     return tf.function(function, jit_compile=mode == "xla", autograph=False, **options)
@@ -57,9 +61,13 @@ class Case:
 
     def tensors(self):
         """Returns the inputs, on the current device."""
+        import tensorflow as tf
+
         return {name: tf.identity(array) for name, array in self.inputs.items()}
 
     def forward(self, x, dy=None, **others):
+        import tensorflow as tf
+
         result = self.op.function(x, **others, **self.args)
         return dict(zip(["y", "indices"], tf.nest.flatten(result), strict=False))
 
@@ -68,6 +76,8 @@ class Case:
         return lambda x: self.forward(**{**tensors, "x": x})["y"]
 
     def forward_and_backward(self, x, dy, **others):
+        import tensorflow as tf
+
         with tf.GradientTape() as tape:
             tape.watch(x)
             results = self.forward(x, **others)
@@ -109,6 +119,8 @@ def make_cases(op, samples, dtype, data_format, values=normal_values):
 
 def batch_runner(cases, mode, method=Case.forward_and_backward):
     """Returns a function that runs all the cases as one program: a compilation is slow."""
+    import tensorflow as tf
+
     tensors = [case.tensors() for case in cases]
     program = in_mode(
         lambda inputs: [method(case, **each) for case, each in zip(cases, inputs, strict=True)],
