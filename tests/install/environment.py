@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import subprocess
 from pathlib import Path
 
@@ -14,6 +15,12 @@ def built_distribution(pattern):
     found = list((CHECKOUT / "dist").glob(f"keras_tfops-{pattern}"))
     assert len(found) == 1, f"run `make wheel` first: dist/ has {found}"
     return found[0]
+
+
+def requirements_without_tensorflow():
+    """Returns what docs/install.md says to install beside a backend."""
+    page = (CHECKOUT / "docs/install.md").read_text(encoding="utf-8")
+    return re.search(r"(?m)^pip install ([\w ]+) jax ", page)[1].split()
 
 
 def assert_trained(seen):

@@ -80,3 +80,27 @@ def test_an_adapter_without_a_core_gets_one_warning_or_an_error(sandbox):
     assert not got_core
     assert "was not built" in warning
     assert "NativeUnavailableError" in sandbox.run("-c", code, TFOPS_KERNELS="native").stderr
+
+
+@pytest.mark.parametrize("backend", ["jax", "torch"])
+@pytest.mark.parametrize("first", ["", "import keras", "import {backend}"])
+def test_info_is_about_the_programs_framework_and_imports_no_other(sandbox, backend, first):
+    add_keras(sandbox, backend)
+    (sandbox.site / f"{backend}.py").touch()
+    # In place of the real adapter, which needs the real framework.
+    (sandbox.site / "adapter.py").write_text(
+        "from tfops import _library\ndef status(): return _library.Status('7.0', '')"
+    )
+    with (sandbox.site / "tfops/__init__.py").open("a") as package:
+        package.write(f"_frameworks._BINDING_MODULES[{backend!r}] = 'adapter'")
+    seen = json.loads(sandbox.run("-c", first.format(backend=backend) + INFO).stdout)
+    assert (seen["framework"], seen[backend], seen["kernels"]) == (backend, "7.0", "native")
+    assert (seen["imported"], sandbox.builds) == ([], 0)
+    assert "needs no binding" in sandbox.run("-m", "tfops", "build").stderr
+
+
+@pytest.mark.parametrize(("name", "demand"), [("mxnet", "one of"), ("torch", "installed")])
+def test_info_names_a_framework_that_it_cannot_describe(sandbox, name, demand):
+    error = sandbox.run("-c", f"import tfops; tfops.info({name!r})").stderr.splitlines()[-1]
+    assert error.startswith(f"ValueError: `framework` must be {demand}")
+    assert error.endswith(f"got {name!r}")

@@ -1,5 +1,7 @@
 """Every way to install from source, each in a new environment. `make test-matrix` runs this."""
 
+import importlib.metadata
+import json
 import subprocess
 from pathlib import Path
 
@@ -11,6 +13,7 @@ from tests.install.environment import (
     assert_trained_natively,
     assert_trained_portably,
     built_distribution,
+    requirements_without_tensorflow,
 )
 from tests.install.sandbox import NO_COMPILER
 
@@ -68,3 +71,39 @@ def test_an_install_can_insist_on_the_core(environment):
         environment.uv_install(
             "--refresh-package", "keras-tfops", CHECKOUT, TFOPS_CORE="ON", **NO_COMPILER
         )
+
+
+WITHOUT_TENSORFLOW = """
+import importlib.util, json, pathlib
+import keras, numpy, keras_layers, tfops
+assert not importlib.util.find_spec("tensorflow")
+pathlib.Path("net.prototxt").write_text('''
+input: "data" input_shape { dim: 2 dim: 3 dim: 8 dim: 8 }
+layer { name: "conv" type: "Convolution" bottom: "data" top: "conv"
+        convolution_param { num_output: 4 kernel_size: 3 weight_filler { type: "xavier" } } }
+layer { name: "lrn" type: "LRN" bottom: "conv" top: "lrn" }
+layer { name: "pool" type: "Pooling" bottom: "lrn" top: "pool" pooling_param { kernel_size: 2 } }
+''')
+model = keras_layers.caffe.load("net.prototxt")
+x = numpy.ones((2, *model.input_shape[1:]), "float32")
+y = numpy.full((2, *model.output_shape[1:]), 3, "float32")
+model.compile("sgd", "mse")
+losses = model.fit(x, y, epochs=5, verbose=0).history["loss"]
+model.save("model.keras")
+reloaded = keras.saving.load_model("model.keras").evaluate(x, y, verbose=0)
+print(json.dumps({**tfops.info(), "losses": [*losses, reloaded]}))
+"""
+
+
+@pytest.mark.parametrize("backend", ["jax", "torch"])
+def test_an_install_without_tensorflow_trains_on_another_backend(tmp_path, backend):
+    environment = Environment(tmp_path, "pip", *requirements_without_tensorflow())
+    # The build of the backend that the other tests use: PyTorch's default is gigabytes.
+    environment.pip_install(f"{backend}=={importlib.metadata.version(backend)}")
+    environment.pip_install("--no-deps", built_distribution("*.whl"))
+    result = environment.run(environment.python, "-c", WITHOUT_TENSORFLOW, KERAS_BACKEND=backend)
+    seen = json.loads(result.stdout.splitlines()[-1])
+    assert (seen["framework"], seen["tensorflow"]) == (backend, None)
+    assert seen["losses"][-1] < seen["losses"][0]
+    info = environment.run(environment.python, "-m", "tfops", "info", "--json")
+    assert json.loads(info.stdout)["framework"] == backend
