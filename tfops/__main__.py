@@ -110,4 +110,5 @@ def main(argv: Sequence[str] | None = None) -> int:
 
 
 if __name__ == "__main__":
+    _frameworks.is_command_line = True
     sys.exit(main())

@@ -3,7 +3,6 @@
 import contextlib
 import importlib
 import importlib.util
-import re
 import sys
 from types import ModuleType
 
@@ -15,21 +14,16 @@ NAMES = ("tensorflow", "jax", "torch")
 # Each of these has `status()`, and `target()` if the framework needs a compiled binding.
 _BINDING_MODULES = {"tensorflow": "tfops._tensorflow.binding"}
 
-
-def _is_starting_command_line() -> bool:
-    # Python holds "-m" in argv[0] while it locates the module.
-    if sys.argv[:1] != ["-m"] or len(sys.orig_argv) <= len(sys.argv):
-        return False
-    return re.fullmatch(r"(-\w*m)?tfops", sys.orig_argv[-len(sys.argv)]) is not None
-
-
-# `python -m tfops` must come first: it chooses where to build, and explains a failure to load.
-is_command_line = _is_starting_command_line()
+# `python -m tfops` sets this, so that importing a framework loads no binding: the command chooses
+# where to build one, and explains a failure to load.
+is_command_line = False
 
 
 def start() -> None:
     """Reads the settings, and has the ops registered as soon as TensorFlow is imported."""
-    if not is_command_line:
+    # Under `python -m`, argv[0] is "-m" until the module runs, and that may be our command, which
+    # must get to explain a problem. Any other program meets it when it first needs the core.
+    if sys.argv[:1] != ["-m"]:
         _library.report(_library.core_problem())
     wrapt.register_post_import_hook(
         lambda _: importlib.import_module("tfops._tensorflow"), "tensorflow"

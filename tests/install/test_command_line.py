@@ -44,6 +44,14 @@ def test_info_explains_a_fallback(sandbox, mode, status):
     assert "is not a compiler" in table(result.stdout)["reason"]
 
 
+@pytest.mark.parametrize(("mode", "status"), [("auto", 0), ("native", 1)])
+def test_info_explains_a_missing_core(sandbox, mode, status):
+    (sandbox.native / "libtfops_core.so").unlink()
+    result = sandbox.run("-m", "tfops", "info", TFOPS_KERNELS=mode)
+    assert (result.returncode, result.stderr) == (status, "")
+    assert "was not built" in table(result.stdout)["reason"]
+
+
 @pytest.mark.parametrize("mode", ["auto", "native", "portable"])
 def test_build_compiles_once_into_the_package_where_every_user_finds_it(sandbox, mode):
     binding = build(sandbox, TFOPS_KERNELS=mode)

@@ -5,6 +5,7 @@ import shutil
 import subprocess
 
 import pytest
+import tensorflow as tf
 
 import tfops
 from tests.install.environment import USER_PROGRAM, assert_trained_portably
@@ -28,6 +29,23 @@ tfops.lrn(tf.ones([1, 4]))
 print(len(tf.config.list_logical_devices()), tfops.launch_counts()[tfops.info()["instruction_set"]])
 """
     assert run_python("-c", code).stdout.split() == ["2", "1"]
+
+
+def test_a_saved_model_loads_and_trains_when_tensorflow_is_imported_last(tmp_path):
+    module = tf.Module()
+    module.pad = tf.function(lambda x: tfops.zero_pad(x, 1), [tf.TensorSpec([1, 2, 1])])
+    tf.saved_model.save(module, tmp_path)
+    assert b"TfopsZeroPad" in (tmp_path / "saved_model.pb").read_bytes()
+    code = """
+import sys, tfops
+assert "tensorflow" not in sys.modules
+import tensorflow as tf
+x = tf.Variable([[[1.0], [2.0]]])
+with tf.GradientTape() as tape:
+    loss = tf.saved_model.load(sys.argv[1]).pad(x) ** 2
+print(tape.gradient(loss, x).numpy().ravel())
+"""
+    assert run_python("-c", code, tmp_path, env=seeing_only("cpu")).stdout == "[2. 4.]\n"
 
 
 def test_with_no_binding_and_no_compiler_a_model_trains_after_one_warning(tmp_path):

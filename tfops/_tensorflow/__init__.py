@@ -6,5 +6,5 @@ function, also holds when a module in here is the first to import TensorFlow.
 
 from tfops._tensorflow import binding, gradients
 
+binding.register()  # First, since it may raise, and a second import must not repeat the rest.
 gradients.register()
-binding.register()
