@@ -44,6 +44,7 @@ PROTOTXTS = {
     "utf_16": NET.encode("utf-16"),
     "utf_16_big_endian": "\ufeff# 上不\n".encode("utf-16-be") + NET.encode("utf-16-be"),
     "utf_16_unmarked": NET.encode("utf-16-le"),
+    "two_byte_order_marks": f"\ufeff{NET}".encode("utf-16"),
     "utf_32": NET.encode("utf-32"),
     "latin_1_comment": "# Café {\n".encode("latin-1") + NET.encode(),
     "gbk_comment": "# 卷积层 '\n".encode("gbk") + NET.encode(),

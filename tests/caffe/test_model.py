@@ -74,7 +74,7 @@ def test_a_fixed_batch_size_holds_after_a_reload_and_in_a_graph(load, tmp_path):
         load(input_layer(2, 4) + reshape("r", "data", 2, -1, 2)).save(tmp_path / "model.keras")
     model, x = keras.saving.load_model(tmp_path / "model.keras"), randn(4, 4)
     assert_close(model.predict(x, batch_size=2, verbose=0), x.reshape(4, 2, 2))
-    with pytest.raises(Exception, match=r"only batches of 2|reshape"):
+    with pytest.raises(Exception, match=r"only batches of 2|expected shape \[2,4\]"):
         model.predict(x, batch_size=3, verbose=0)
 
 

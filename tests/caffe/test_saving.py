@@ -3,10 +3,12 @@
 import keras
 import numpy as np
 import pytest
+import tensorflow as tf
 
 import keras_layers
 from keras_layers import caffe
 from tests.caffe.cases import CASES, all_in_one
+from tests.caffe.files import input_layer, layer
 from tests.caffe.nets import NET, WEIGHTS, blobs
 from tests.caffe.running import assert_close, from_layout, randn, to_layout
 from tests.support.process import ROOT, run_python
@@ -74,6 +76,16 @@ def test_exports_run_without_this_package(kind, layout, load, tmp_path):
     run_python(ROOT / "tests/export/run_exported.py", kind, tmp_path / "all", free, env=NO_GPU)
     assert_close(outputs_in(tmp_path / "all", layout), expected)
     assert_close(outputs_in(free, layout), {name: blobs(x)[name] for name in ("conv/1", "norm")})
+
+
+def test_a_saved_model_of_fixed_batch_refuses_another(load, tmp_path):
+    block = "reshape_param { shape { dim: [1, -1, 2] } }"
+    text = input_layer(1, 2, 3, 3) + layer("Reshape", "r", "data", settings=block)
+    keras_layers.export(load(text, data_format="channels_first"), tmp_path, verbose=False)
+    served, x = tf.saved_model.load(tmp_path), randn(2, 2, 4, 5)
+    assert_close(served.serve(x[:1]).numpy(), x[:1].reshape(1, -1, 2))
+    with pytest.raises((tf.errors.InvalidArgumentError, TypeError), match="shape"):
+        served.serve(x)
 
 
 # Saved files hold these names and arguments, so none of them may change.

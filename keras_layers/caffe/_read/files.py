@@ -46,8 +46,8 @@ def identify(path: str) -> Kind:
     if _HDF5_MARK.startswith(head[: len(_HDF5_MARK)]):
         return "hdf5"
     words = _COMMENT.sub("", as_text(head)).lstrip()
-    # Weights of a net without a name have a zero second byte, so they decode as UTF-16.
-    is_garbled = b"\0" in head and not words[:1].isascii()
+    # The weights of a net without a name begin as a line end does in UTF-16.
+    is_garbled = head.startswith(b"\n\0") and not words[:1].isascii()
     return "binary" if is_garbled or _CONTROL.search(words) else "text"
 
 

@@ -15,7 +15,7 @@ from keras_layers.caffe._problems import file_error, quote
 from keras_layers.caffe._read import files
 
 _TOKEN = re.compile(
-    rb"""(?P<blank>(?:\s|\xc2\xa0|\x1a)+|\#[^\n]*)
+    rb"""(?P<blank>(?:\s|\xc2\xa0|\xef\xbb\xbf|\x1a)+|\#[^\n]*)
        | (?P<string>"(?:[^"\\\n]|\\.)*"|'(?:[^'\\\n]|\\.)*')
        | (?P<word>[\w.+-]+)
        | (?P<mark>[{}<>\[\]:,;])

@@ -161,10 +161,12 @@ class FixedBatch(ConfiguredLayer):
         self.size = size
 
     def call(self, inputs: Any) -> Any:
-        batch, *rest = ops.shape(inputs)
-        if not isinstance(batch, int):  # Known only when the graph runs, where this then fails.
-            return ops.reshape(inputs, (self.size, *rest))
-        if batch != self.size:
+        batch = inputs.shape[0]
+        if batch is None:  # Only TensorFlow's graphs. They would fold a reshape into the next one.
+            import tensorflow as tf
+
+            return tf.ensure_shape(inputs, (self.size, *inputs.shape[1:]))
+        if isinstance(batch, int) and batch != self.size:
             raise ValueError(
                 f"This net takes only batches of {self.size}: pass `batch_size={self.size}`, or "
                 f"see the warning of `caffe.load`. Received: inputs of shape {tuple(inputs.shape)}"
