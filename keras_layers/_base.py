@@ -30,7 +30,8 @@ class LayoutLayer(keras.layers.Layer):
         elif isinstance(data_format, str) and data_format.lower() in arguments.LAYOUTS:
             data_format = data_format.lower()  # Keras ignores the case.
         self.data_format = arguments.layout(data_format)
-        self.built = True  # As in Keras's layers without weights.
+        # As in Keras's layers without weights, unless a subclass has something to build.
+        self.built = type(self).build is keras.layers.Layer.build
 
     def compute_output_shape(self, input_shape: Any) -> Any:
         """Returns the shape of each result, with None for each size that is unknown."""

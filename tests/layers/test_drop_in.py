@@ -8,7 +8,7 @@ import pytest
 import tensorflow as tf
 
 import keras_layers
-from tests.layers.models import SIZES, random_batch, sample_shape
+from tests.layers.models import LAYER_NAMES, SIZES, random_batch, sample_shape
 from tests.support.kernels import running_natively
 
 SHARED_NAMES = sorted(set(keras_layers.__all__) & set(dir(keras.layers)))
@@ -91,6 +91,39 @@ def test_unknown_sizes_are_inferred_as_in_keras(kind, data_format):
         )
         assert ours(x).shape == theirs(x).shape
         assert ours.compute_output_shape(x.shape) == theirs.compute_output_shape(x.shape)
+
+
+@pytest.mark.parametrize("name", LAYER_NAMES)
+def test_a_subclass_is_built(name):
+    class Scaled(getattr(keras_layers, name)):
+        def build(self, input_shape):
+            self.scale = self.add_weight((), initializer=keras.initializers.Constant(2))
+            super().build(input_shape)
+
+        def call(self, inputs):
+            return super().call(inputs) * self.scale
+
+    x = np.ones((1, *[2] * (2 if name == "LRN" else int(name[-2])), 1), "float32")
+    inputs = [x, x.astype("int64")] if "Unpooling" in name else x
+    layer = Scaled(2)
+    assert not layer.built
+    np.testing.assert_array_equal(layer(inputs), 2 * getattr(keras_layers, name)(2)(inputs))
+    assert layer.count_params() == 1
+
+
+@pytest.mark.parametrize("error", [ValueError, TypeError])
+@pytest.mark.parametrize(
+    ("name", "arguments"),
+    [
+        ("ZeroPadding1D", {"padding": "1"}),
+        ("ZeroPadding2D", {"padding": ((1, 2), "3")}),
+        ("MaxPooling2D", {"pool_size": "two"}),
+        ("AveragePooling1D", {"pool_size": 2, "strides": [None]}),
+    ],
+)
+def test_a_size_of_the_wrong_type_raises_the_error_of_keras_too(name, arguments, error):
+    with pytest.raises(error, match=list(arguments)[-1]):
+        getattr(keras_layers, name)(**arguments)
 
 
 def test_an_existing_model_is_converted_by_cloning():

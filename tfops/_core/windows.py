@@ -234,7 +234,7 @@ def parse_padding(padding: Any, spatial_rank: int) -> Pairs:
 def _bounded(item: Any, minimum: int, maximum: int, name: str, value: Any, expected: str) -> int:
     number = arguments.as_integer(item)
     if number is None:
-        raise TypeError(f"{expected} {received(name, value)}")
+        raise arguments.NotAnIntegerError(f"{expected} {received(name, value)}")
     if not minimum <= number <= maximum:
         raise ValueError(f"`{name}` must be from {minimum} to {maximum}. {received(name, value)}")
     return number
