@@ -44,10 +44,16 @@ class _StochasticPooling(Pooling):
         """Returns the arguments that make this layer again."""
         return {**super().get_config(), "seed": self.seed}
 
+    def rematerialized_call(self, layer_call: Any, *_: Any, **__: Any) -> Any:
+        """Declines a `keras.RematScope`: in training the layer keeps less than its input.
+
+        In a TensorFlow graph, Keras could not pass `training` to a rematerialized call either.
+        """
+        return layer_call
+
     def _phase(self, training: Any) -> dict[str, Any]:
-        """Returns the function's `training` and `seed`. Inference leaves the generator alone."""
         training = training if FRAMEWORK.is_tensor(training) else bool(training)
-        return {"training": training, "seed": None if training is False else self.seed_generator}
+        return {"training": training, "seed": self.seed_generator}
 
     def _symbolic(self, *inputs: Any, **keywords: Any) -> Any:
         return super()._symbolic(*inputs, training=False, **keywords)

@@ -9,7 +9,7 @@ import keras
 from keras_layers._backend.generic import OnKeras
 from tfops._core.arrays import Array
 from tfops._core.shapes import Size
-from tfops._jax import forms
+from tfops._jax import forms, recompute
 
 _ODD = 1_000_003
 
@@ -23,13 +23,17 @@ class _OnJax(OnKeras):
     def symbolic_size(self, value: Any) -> Size | None:
         return value if jax.export.is_symbolic_dim(value) else None
 
-    def parse_seed(self, seed: Any) -> Array | None:
-        """Returns a key. A generator is stepped here, since a branch of a `cond` may not."""
-        if isinstance(seed, keras.random.SeedGenerator):
+    def parse_seed(self, seed: Any) -> Any:
+        seed = super().parse_seed(seed)
+        if seed is None or isinstance(seed, keras.random.SeedGenerator):
+            return seed
+        return jnp.stack([_as_word(half) for half in seed])
+
+    def next_seed(self, seed: Any) -> Array | None:
+        if not isinstance(seed, keras.random.SeedGenerator):
+            return seed
+        with recompute.outside_checkpoints():
             return seed.next()
-        if (pair := super().parse_seed(seed)) is None:
-            return None
-        return jnp.stack([_as_word(half) for half in pair])
 
 
 def _as_word(half: Any) -> Array:

@@ -46,12 +46,16 @@ class Framework(abc.ABC):
     def draws(self, x: Array, shape_for: Callable[[Any], Sequence[Size]], seed: Any) -> Array:
         """Returns float32 numbers in [0, 1) or in [1, 2), whose fractions are uniform draws.
 
-        `shape_for` turns the shape of `x` into theirs. `seed` is what `parse_seed` has returned.
+        `shape_for` turns the shape of `x` into theirs. `seed` is what `next_seed` has returned.
         """
 
     @abc.abstractmethod
     def cond(self, flag: Array, if_true: Callable[[], Any], if_false: Callable[[], Any]) -> Any:
         """Calls one of two functions, as a scalar bool tensor says."""
+
+    def next_seed(self, seed: Any) -> Any:
+        """Turns what `parse_seed` has returned into the seed of this call's draws."""
+        return seed
 
     def index_dtype(self) -> str:
         """Returns the type of indices."""

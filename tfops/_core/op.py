@@ -72,6 +72,9 @@ class Op(abc.ABC):
     has_tangent: ClassVar[bool] = True
     """If not, `portable` gives the tangent. Such an op, or a curved one, keeps all its inputs."""
 
+    takes_dynamic_sizes: ClassVar[bool] = False
+    """Whether under TensorFlow's XLA it becomes plain HLO when a spatial size depends on data."""
+
     differentiable_count: ClassVar[int]
 
     def __init_subclass__(cls) -> None:

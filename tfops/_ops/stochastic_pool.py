@@ -50,6 +50,8 @@ def stochastic_pool(
     """
     x, window = pooling.parse(framework, x, pool_size, strides, padding, ceil_mode, data_format)
     training, seed = framework.parse_flag("training", training), framework.parse_seed(seed)
+    if training is not False:  # Inference leaves a generator alone, and a branch could not step it.
+        seed = framework.next_seed(seed)
 
     def draws_shape(shape: tuple[Size, ...]) -> list[Size]:
         # Where no window fits at run time, the op that takes the draws is the one to say so.

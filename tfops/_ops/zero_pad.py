@@ -40,6 +40,7 @@ class ZeroPad(Op):
     data_format: str
 
     raw_names = RawNames(forward=("TfopsZeroPad",), backward=("TfopsZeroPadGrad",))
+    takes_dynamic_sizes = True
 
     @classmethod
     def from_node(cls, node: Node) -> Op:

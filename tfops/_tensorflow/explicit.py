@@ -1,7 +1,7 @@
 """The explicit gradients that `tfops.backward` offers."""
 
 import inspect
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from typing import Any
 
 import tensorflow as tf
@@ -9,7 +9,6 @@ import tensorflow as tf
 from tfops._core import arguments, shapes, windows
 from tfops._core.framework import DEFINITIONS, dressed_as, without_autograph
 from tfops._core.op import Op
-from tfops._core.shapes import Size
 from tfops._ops.avg_pool import AvgPool
 from tfops._ops.zero_pad import parse_zero_pad
 from tfops._tensorflow import forms, tensors
@@ -30,12 +29,12 @@ class _Backwards(TensorFlow):
         found = forms.gradients(op, self._dy, *inputs)
         return found[0] if len(found) == 1 else found
 
-    def draws(self, x: Tensor, shape_for: Callable[[Any], Sequence[Size]], seed: Any) -> Tensor:
+    def next_seed(self, seed: Any) -> Tensor:
         if seed is None:
             raise ValueError(
                 "With `training`, `seed` must be that of the forward call. Received: seed=None"
             )
-        return super().draws(x, shape_for, seed)
+        return seed
 
 
 def gradient_of(forward: Callable[..., Any]) -> Callable[..., Any]:

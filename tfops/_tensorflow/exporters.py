@@ -1,12 +1,11 @@
 """Tells when a graph is being traced for a file that cannot hold a custom op."""
 
 import contextlib
-import inspect
 from collections.abc import Iterator
 
 import tensorflow as tf
 
-from tfops._core import kernels
+from tfops._core import kernels, replay
 from tfops._tensorflow import traces
 
 # `model.export` and the converters trace the model themselves, and offer it neither a hook nor a
@@ -44,9 +43,4 @@ def _is_exporter() -> bool:
 
 
 def _is_called_by_converter() -> bool:
-    frame = inspect.currentframe()
-    while frame is not None:
-        if frame.f_globals.get("__name__") in _CONVERTER_MODULES:
-            return True
-        frame = frame.f_back
-    return False
+    return any(frame.f_globals.get("__name__") in _CONVERTER_MODULES for frame in replay.frames())

@@ -5,10 +5,10 @@ from typing import Any
 
 import tensorflow as tf
 
-from tfops._core import arguments, shapes
+from tfops._core import arguments, replay, shapes
 from tfops._core.framework import Framework
 from tfops._core.shapes import Size
-from tfops._tensorflow import forms, tensors
+from tfops._tensorflow import forms, recompute, tensors
 from tfops._tensorflow.tensors import Tensor
 
 
@@ -52,6 +52,11 @@ class TensorFlow(Framework):
             halves = [tf.cast(half, tf.int64) if tf.is_tensor(half) else half for half in pair]
             return tf.convert_to_tensor(halves, tf.int64)
         return tf.cast(pair, tf.int64)
+
+    def next_seed(self, seed: Any) -> Tensor | None:
+        if seed is None and (passes := recompute.passes()):
+            return replay.replayed(lambda: tf.random.uniform([2], 0, 2**62, tf.int64), passes)
+        return seed
 
     def draws(self, x: Tensor, shape_for: Callable[[Any], Sequence[Size]], seed: Any) -> Tensor:
         shape = shape_for(tensors.sizes(x))

@@ -1,0 +1,50 @@
+"""Repeats random values when a block of a model is run again for its gradient.
+
+Rematerialization restores no generator of Keras's, and tells the code that it runs neither that it
+is in a block, nor in which pass. Only the call stack shows that, so an adapter reads its frames.
+"""
+
+import inspect
+from collections.abc import Callable, Iterator
+from types import FrameType
+from typing import Any, NamedTuple, TypeVar
+
+_Value = TypeVar("_Value")
+_OWN_LOCAL = "<tfops>"
+
+
+class Pass(NamedTuple):
+    """One run of a block. All the runs of one call have the same `store` and `key`."""
+
+    frame: FrameType
+    store: dict[Any, Any]
+    key: Any
+    is_repeat: bool
+
+
+def frames() -> Iterator[FrameType]:
+    """Yields the frames of the call stack, from the innermost."""
+    frame = inspect.currentframe()
+    frame = frame and frame.f_back  # This generator's own has no caller while it is suspended.
+    while frame is not None:
+        yield frame
+        frame = frame.f_back
+
+
+def replayed(make: Callable[[], _Value], passes: list[Pass]) -> _Value:
+    """Returns `make()`, or in a repeat what it gave at the same point of the first run.
+
+    `passes` are the runs under way, from the innermost.
+    """
+    depth = next((i for i, run in enumerate(passes) if run.is_repeat), len(passes))
+    value = None
+    if depth < len(passes):
+        repeat = passes[depth]
+        log = iter(repeat.store.get(repeat.key, ()))
+        value = next(repeat.frame.f_locals.setdefault(_OWN_LOCAL, log), None)
+    if value is None:
+        value = make()
+    for run in passes[:depth]:
+        run.store[run.key] = run.frame.f_locals.setdefault(_OWN_LOCAL, [])
+        run.store[run.key].append(value)
+    return value
