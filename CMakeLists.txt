@@ -1,5 +1,5 @@
-# Builds the core: the CPU and CUDA kernels, with no TensorFlow. The binding in cc/tf is compiled
-# later, against the TensorFlow that is installed, so its sources are installed beside the core.
+# Builds the core: the CPU and CUDA kernels, with no framework. The bindings are compiled later,
+# against the framework that is installed, so their sources are installed beside the core.
 cmake_minimum_required(VERSION 3.24)
 project(tfops LANGUAGES CXX)
 
@@ -42,22 +42,28 @@ if(TFOPS_SANITIZE)
 endif()
 add_compile_options("$<$<COMPILE_LANGUAGE:CXX>:${cxx_flags}>")
 
-set(vector_sources cc/cpu/pool.cc cc/cpu/lrn.cc cc/cpu/pool_global.cc cc/cpu/pool_rows.cc)
-add_library(tfops_core SHARED
-  cc/common/ops.cc cc/common/plan.cc cc/common/run.cc cc/common/shapes.cc
-  cc/cpu/dispatch.cc cc/cpu/pad.cc cc/cpu/scatter.cc cc/cpu/unpool.cc cc/cpu/workspace.cc
-  ${vector_sources})
-target_compile_definitions(tfops_core PRIVATE TFOPS_ISA=baseline)
+# An op's files register themselves, so adding one changes nothing here.
+file(GLOB shared_sources CONFIGURE_DEPENDS cc/core/*.cc cc/window/*.cc cc/ops/*.cc cc/cpu/*.cc)
+file(GLOB cpu_lists CONFIGURE_DEPENDS cc/cpu/*/kernels.cc)
+file(GLOB cpu_kernels CONFIGURE_DEPENDS cc/cpu/*/*.cc)
+list(FILTER cpu_kernels EXCLUDE REGEX "/kernels\\.cc$")
+add_library(tfops_core SHARED ${shared_sources})
 # TensorFlow exports its own CUDA runtime; ours must neither use it nor be seen by it.
 target_link_options(tfops_core PRIVATE LINKER:--exclude-libs,ALL LINKER:-Bsymbolic)
 
-# These objects are linked after the baseline's, so any inline function they share comes from it.
+# Each set's objects are linked after the last one's, so an inline function that they share comes
+# from the plainest.
 function(add_instruction_set name)
-  add_library(tfops_${name} OBJECT ${vector_sources})
-  target_compile_definitions(tfops_${name} PRIVATE TFOPS_ISA=${name})
+  add_library(tfops_${name} OBJECT ${cpu_kernels})
   target_compile_options(tfops_${name} PRIVATE ${ARGN})
-  target_link_libraries(tfops_core PRIVATE tfops_${name})
+  # The lists run on every CPU as the library loads, so they are compiled without those options.
+  add_library(tfops_${name}_lists OBJECT ${cpu_lists})
+  foreach(part tfops_${name}_lists tfops_${name})
+    target_compile_definitions(${part} PRIVATE TFOPS_ISA=${name} TFOPS_ISA_NAME="${name}")
+    target_link_libraries(tfops_core PRIVATE ${part})
+  endforeach()
 endfunction()
+add_instruction_set(baseline)
 if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
   target_compile_definitions(tfops_core PRIVATE TFOPS_X86)
   add_instruction_set(avx2 -mavx2 -mfma -mf16c)
@@ -82,8 +88,6 @@ endif()
 install(TARGETS tfops_core LIBRARY DESTINATION tfops/_native)
 install(SCRIPT cmake/seal.cmake)
 install(FILES ${CMAKE_BINARY_DIR}/cuda-note.txt DESTINATION tfops/_native)
-install(DIRECTORY cc/tf DESTINATION tfops/_native/src)
-# Only the headers that the binding reads, so that a change to a kernel does not outdate it.
-foreach(header error geometry macros ops plan run shapes types)
-  install(FILES cc/common/${header}.h DESTINATION tfops/_native/src/common)
-endforeach()
+install(DIRECTORY cc/bindings DESTINATION tfops/_native/src)
+# Only the headers that the bindings read, so that a change to a kernel does not outdate them.
+install(DIRECTORY cc/core DESTINATION tfops/_native/src FILES_MATCHING PATTERN *.h)

@@ -75,7 +75,7 @@ binding: core
 
 build: binding ## Build the core and the binding into tfops/_native
 
-build/binding-has-no-warnings: $(wildcard cc/tf/* cc/common/*) | core
+build/binding-has-no-warnings: $(wildcard cc/bindings/*/* cc/core/*.h) | core
 	$(BUILD_BINDING) --werror
 	@touch $@
 

@@ -1,4 +1,4 @@
-// Times kernels without TensorFlow, for tuning and profiling. `make bench` gives the real figures.
+// Times kernels without a framework, for tuning and profiling. `make bench` gives the real figures.
 //
 //   core_bench cpu|cuda < cases
 //
@@ -24,22 +24,22 @@ namespace {
 
 class Timed {
  public:
-  Timed(const Attributes& attributes, OpKind kind, const Shape& image, Device device)
-      : device_(device), call_(Prepared(attributes, kind, image)), invocation_(call_, device) {
+  Timed(const Settings& settings, const std::string& op, const Shape& image, Device device)
+      : device_(device), call_(op, settings, image), invocation_(call_, device) {
     std::mt19937 engine(1);
     for (size_t i = 0; i < invocation_.inputs.size(); ++i) {
-      const Element element = call_.op->inputs[i].element;
-      const bool offset = element == Element::kOffset;
-      const int64_t values = offset ? call_.plan.geometry.WindowCells() : 256;
+      const TensorDef& tensor = call_.op.def().inputs[i];
+      const bool offset = std::string_view(tensor.name) == "offsets";
+      const int64_t values = offset ? geometry().WindowCells() : 256;
       Bytes pattern;
       for (int n = 0; n < 10007; ++n) {
-        Append((engine() % values) / (offset ? 1.0 : 256.0), attributes.TypeOf(element), &pattern);
+        Append((engine() % values) / (offset ? 1.0 : 256.0), call_.op.TypeOf(tensor), &pattern);
       }
       invocation_.inputs[i]->Fill(pattern);
     }
   }
 
-  const Geometry& geometry() const { return call_.plan.geometry; }
+  Geometry geometry() const { return call_.geometry(); }
 
   double Milliseconds() const {
     const int repeats = device_ == Device::kCuda ? 10 : 1;  // Hides the wait for the GPU.
@@ -56,14 +56,8 @@ class Timed {
   }
 
  private:
-  static Call Prepared(const Attributes& attributes, OpKind kind, const Shape& image) {
-    Call call{nullptr, attributes, {}, {}};
-    if (const Status status = call.Prepare(kind, image); !status.ok()) throw status;
-    return call;
-  }
-
   const Device device_;
-  const Call call_;
+  const Case call_;
   const Invocation invocation_;
 };
 
@@ -73,15 +67,14 @@ double Median(std::vector<double> samples) {
 }
 
 void Measure(const std::string& line, Device device) {
-  using K = OpKind;
-  static const std::map<std::string, std::pair<K, K>> ops = {
-      {"lrn", {K::kLrn, K::kLrnGrad}},
-      {"within", {K::kLrn, K::kLrnGrad}},
-      {"max", {K::kMaxPoolWithOffsets, K::kPoolGradFromOffsets}},
-      {"avg", {K::kAvgPool, K::kAvgPoolGrad}},
-      {"stochastic", {K::kStochasticPool, K::kPoolGradFromOffsets}},
-      {"inference", {K::kStochasticPoolInference, K::kStochasticPoolInferenceGrad}},
-      {"pad", {K::kZeroPad, K::kZeroPadGrad}}};
+  static const std::map<std::string, std::pair<const char*, const char*>> ops = {
+      {"lrn", {"TfopsLrn", "TfopsLrnGrad"}},
+      {"within", {"TfopsLrn", "TfopsLrnGrad"}},
+      {"max", {"TfopsMaxPoolWithOffsets", "TfopsPoolGradFromOffsets"}},
+      {"avg", {"TfopsAvgPool", "TfopsAvgPoolGrad"}},
+      {"stochastic", {"TfopsStochasticPool", "TfopsPoolGradFromOffsets"}},
+      {"inference", {"TfopsStochasticPoolInference", "TfopsStochasticPoolInferenceGrad"}},
+      {"pad", {"TfopsZeroPad", "TfopsZeroPadGrad"}}};
   static const std::map<std::string, DType> types = {{"f16", DType::kFloat16},
                                                      {"bf16", DType::kBFloat16},
                                                      {"f32", DType::kFloat32},
@@ -96,16 +89,15 @@ void Measure(const std::string& line, Device device) {
   int axes = 2;
   if (int given; words >> given) axes = Min(Max(given, 1), kAxes);
 
-  Attributes a;
+  Settings a;
   a.value_type = types.at(type);
   a.offset_type = std::pow(size, axes) > kMaxByteOffsetCells ? DType::kInt64 : DType::kUInt8;
   a.channels_first = layout == "first";
-  a.pool_size.assign(axes, size), a.strides.assign(axes, stride),
-      a.paddings.assign(2 * axes, padding);
-  a.ceil_mode = true;
-  a.within_channel = op == "within";
-  a.before = (size - 1) / 2, a.after = size / 2;
-  a.scale = 0.2, a.beta = stride / 100.0, a.k = 1;
+  a.Set("pool_size", Shape(axes, size)), a.Set("strides", Shape(axes, stride));
+  a.Set("paddings", Shape(2 * axes, padding)), a.SetBool("ceil_mode", true);
+  if (op == "within") a.Set("region", "within_channel");
+  a.Set("before", Shape{(size - 1) / 2}), a.Set("after", Shape{size / 2});
+  a.Set("scale", "0.2"), a.Set("beta", std::to_string(stride / 100.0)), a.Set("k", "1");
   Shape image(axes + 2, side);
   image[0] = batch, image[a.channels_first ? 1 : axes + 1] = channels;
   const Timed forward(a, ops.at(op).first, image, device);
@@ -113,9 +105,9 @@ void Measure(const std::string& line, Device device) {
   const int64_t input = forward.geometry().InputElements() * SizeOf(a.value_type);
   const int64_t output = forward.geometry().OutputElements() * SizeOf(a.value_type);
   // Padding by nothing is a copy.
-  Attributes none;
-  none.paddings.assign(2, 0);
-  const Timed copy(none, K::kZeroPad, {CeilDiv<int64_t>(input, 4096), 1, 1024}, device);
+  Settings none;
+  none.Set("paddings", "0,0");
+  const Timed copy(none, "TfopsZeroPad", {CeilDiv<int64_t>(input, 4096), 1, 1024}, device);
 
   std::vector<double> copies, forwards, backwards;
   for (int sample = 0; sample < (device == Device::kCuda ? 3 : 11); ++sample) {
@@ -126,7 +118,7 @@ void Measure(const std::string& line, Device device) {
   const double per_byte = Median(copies) / (2 * input);
   const double there = Median(forwards), back = Median(backwards);
   const double floor_there = per_byte * (input + output);
-  const double floor_back = floor_there + (ops.at(op).first == K::kLrn ? per_byte * input : 0);
+  const double floor_back = floor_there + (op == "lrn" || op == "within" ? per_byte * input : 0);
   std::printf("%-40s %5.0f GB/s %7.3f %7.3f ms %5.2f %5.2f both %5.2f\n", line.c_str(),
               1e-6 / per_byte, there, back, there / floor_there, back / floor_back,
               (there + back) / (floor_there + floor_back));

@@ -1,5 +1,6 @@
 #include "checks/call.h"
 
+#include <algorithm>
 #include <cmath>
 #include <cstdlib>
 #include <cstring>
@@ -31,10 +32,10 @@ void Copy(Device device, void* target, const void* source, int64_t size) {
   }
 }
 
-int64_t Elements(const Shape& shape) {
-  int64_t elements = 1;
-  for (int64_t size : shape) elements *= size;
-  return elements;
+int64_t ScratchBytes(const Call& call, Device device) {
+  int64_t bytes;
+  ThrowIfFailed(call.Scratch(device, &bytes));
+  return bytes;
 }
 
 template <class T>
@@ -116,64 +117,72 @@ void Threads::Run(int64_t tasks, int64_t /*cycles_per_task*/, const Range& range
   for (std::thread& thread : others) thread.join();
 }
 
-Status Call::Prepare(OpKind kind, const Shape& image, const Shape& values) {
-  op = &SpecOf(kind);
-  OpShapes shapes{image, op->family == Family::kUnpool ? values : image};
-  if (op->family != Family::kUnpool && op->family != Family::kLrn) {
-    const OpKind forward = op->family == Family::kPad ? OpKind::kZeroPad : OpKind::kMaxPool;
-    const Status status = InferShapes(SpecOf(forward), attributes, {image}, &shapes);
-    if (!status.ok()) return status;
-  }
-  inputs.clear();
-  for (const TensorSpec& input : op->inputs) {
-    inputs.push_back(input.role == Role::kExtent ? image : *shapes.Of(input.role));
-    if (input.role != Role::kExtent) continue;
-    Shape& extent = inputs.back();
-    extent.erase(attributes.channels_first ? extent.begin() + 1 : extent.end() - 1);
-    extent[0] = 0;
-  }
-  return MakePlan(*op, attributes, inputs, &plan);
+void Settings::Set(const char* name, const std::vector<int64_t>& values) {
+  std::string text;
+  for (int64_t value : values) text += (text.empty() ? "" : ",") + std::to_string(value);
+  Set(name, text);
 }
 
-std::string Call::Describe() const {
-  const Attributes& a = attributes;
-  const char* const types[] = {"float16", "bfloat16", "float32", "float64", "uint8", "int64"};
-  std::ostringstream text;
-  text << op->name << ' ' << types[static_cast<int>(a.value_type)]
-       << (a.channels_first ? " first" : " last");
-  for (const Shape& input : inputs) text << ' ' << Listed{input};
-  if (op->family == Family::kLrn) {
-    text << " before=" << a.before << " after=" << a.after << " beta=" << a.beta
-         << " within=" << a.within_channel;
-  } else {
-    text << " size=" << Listed{a.pool_size} << " strides=" << Listed{a.strides}
-         << " paddings=" << Listed{a.paddings} << " same=" << a.same_padding
-         << " ceil=" << a.ceil_mode << " include=" << a.count_include_pad
-         << " offsets=" << types[static_cast<int>(a.offset_type)];
+Case::Case(const std::string& name, const Settings& settings, const Shape& image,
+           const Shape& values) {
+  const auto make = [&](const std::string& op_name, Op* made) {
+    NamedTexts all = settings.others, own;
+    all.emplace_back("T", NameOf(settings.value_type));
+    all.emplace_back("Toffset", NameOf(settings.offset_type));
+    all.emplace_back("data_format", settings.channels_first ? "channels_first" : "channels_last");
+    for (const AttributeDef& def : OpNamed(op_name).attributes) {
+      std::copy_if(all.begin(), all.end(), std::back_inserter(own),
+                   [&](const auto& entry) { return entry.first == def.name; });
+    }
+    ThrowIfFailed(Op::Make(op_name, own, made));
+  };
+  make(name, &op);
+  PartialShapes result = {op.attributes().Has("region") ? image : values};
+  if (op.attributes().Has("paddings")) {
+    Op forward;
+    make(op.attributes().Has("pool_size") ? "TfopsMaxPool" : "TfopsZeroPad", &forward);
+    ThrowIfFailed(forward.Infer({image}, &result));
   }
+  for (const TensorDef& input : op.def().inputs) {
+    const std::string_view tensor = input.name;
+    Shape& shape = inputs.emplace_back(
+        tensor == "x" || tensor == "dx" || tensor == "extent" ? image : *result[0]);
+    if (tensor != "extent") continue;
+    shape.erase(settings.channels_first ? shape.begin() + 1 : shape.end() - 1);
+    shape[0] = 0;
+  }
+  ThrowIfFailed(Call::Make(op, inputs, &call));
+}
+
+std::string Case::Describe() const {
+  std::ostringstream text;
+  text << op.def().name;
+  for (const Shape& input : inputs) text << ' ' << Listed{input};
+  for (const auto& value : op.attributes().values())
+    text << ' ' << value.def->name << '=' << value.text;
   return text.str();
 }
 
-Invocation::Invocation(const Call& call, Device device, bool skewed)
-    : call_(call), device_(device), scratch_(device, ScratchBytes(call.plan, device)) {
-  const auto allocate = [&](const TensorSpec& tensor, const Shape& shape) {
-    const int size = SizeOf(call.attributes.TypeOf(tensor.element));
-    return std::make_unique<Memory>(device, Elements(shape) * size, skewed ? size : 0);
+Invocation::Invocation(const Case& of, Device device, bool skewed)
+    : call_(of.call), device_(device), scratch_(device, ScratchBytes(of.call, device)) {
+  const auto allocate = [&](const TensorDef& tensor, const Shape& shape) {
+    const int size = SizeOf(of.op.TypeOf(tensor));
+    return std::make_unique<Memory>(device, SaturatingProduct(shape) * size, skewed ? size : 0);
   };
-  for (size_t i = 0; i < call.inputs.size(); ++i) {
-    inputs.push_back(allocate(call.op->inputs[i], call.inputs[i]));
-    buffers_.inputs[i] = inputs[i]->data();
+  for (size_t i = 0; i < of.inputs.size(); ++i) {
+    inputs.push_back(allocate(of.op.def().inputs[i], of.inputs[i]));
+    buffers_.inputs.push_back(inputs[i]->data());
   }
-  for (size_t i = 0; i < call.plan.outputs.size(); ++i) {
-    outputs.push_back(allocate(call.op->outputs[i], call.plan.outputs[i]));
-    buffers_.outputs[i] = outputs[i]->data();
+  for (size_t i = 0; i < of.op.def().outputs.size(); ++i) {
+    outputs.push_back(allocate(of.op.def().outputs[i], call_.output(i)));
+    buffers_.outputs.push_back(outputs[i]->data());
   }
   buffers_.scratch = scratch_.data();
 }
 
 Status Invocation::Run(Workers& workers) const {
-  return device_ == Device::kCpu ? RunOnCpu(call_.plan, buffers_, workers)
-                                 : RunOnCuda(call_.plan, buffers_, nullptr);
+  return device_ == Device::kCpu ? call_.RunOnCpu(buffers_, workers)
+                                 : call_.RunOnCuda(buffers_, nullptr);
 }
 
 void Synchronize(Device device) {

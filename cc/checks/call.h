@@ -1,11 +1,13 @@
-// One call of the core with buffers of its own, for programs that run without TensorFlow.
+// One call of the core with buffers of its own, for programs that run without a framework.
 #pragma once
 
 #include <memory>
 #include <string>
 #include <vector>
 
-#include "common/run.h"
+#include "core/c_interface.h"
+#include "core/call.h"
+#include "window/plan.h"
 
 namespace tfops::checks {
 
@@ -42,21 +44,39 @@ class Threads : public Workers {
   const int count_;
 };
 
-struct Call {
-  const OpSpec* op;
-  Attributes attributes;
-  std::vector<Shape> inputs;
-  Plan plan;
+// Attributes for any op. Each takes those that it has.
+struct Settings {
+  DType value_type = DType::kFloat32, offset_type = DType::kUInt8;
+  bool channels_first = false;
+  NamedTexts others;
 
-  // Plans `op` on an image of this shape. Unpooling also needs the shape of its values.
-  Status Prepare(OpKind kind, const Shape& image, const Shape& values = {});
+  void Set(const char* name, const std::string& text) { others.emplace_back(name, text); }
+  void Set(const char* name, const std::vector<int64_t>& values);
+  void SetBool(const char* name, bool value) { Set(name, value ? "true" : "false"); }
+};
+
+// An op on tensors whose names say whether they are shaped like the image or like its result.
+struct Case {
+  Op op;
+  std::vector<Shape> inputs;
+  Call call;
+
+  // Throws for a call that the op refuses. Unpooling also needs the shape of its values.
+  Case(const std::string& name, const Settings& settings, const Shape& image,
+       const Shape& values = {});
+  Case(const Case&) = delete;
+
+  // That of one cell if there is nothing to compute.
+  Geometry geometry() const {
+    return call.plan() ? static_cast<const WindowPlan*>(call.plan())->geometry : Geometry{};
+  }
   std::string Describe() const;
 };
 
 class Invocation {
  public:
   // With `skewed`, each tensor starts one element past an aligned address.
-  Invocation(const Call& call, Device device, bool skewed = false);
+  Invocation(const Case& of, Device device, bool skewed = false);
 
   Status Run(Workers& workers) const;
 

@@ -22,24 +22,24 @@ class Trial {
  public:
   explicit Trial(std::uint64_t seed) : seed_(seed), random_(seed), call_(random_.Next()) {
     tfops_select_instruction_set("baseline");
-    Invocation reference(call_, Device::kCpu);
+    Invocation reference(*call_, Device::kCpu);
     for (size_t i = 0; i < reference.inputs.size(); ++i) {
-      inputs_.push_back(random_.Input(call_, i, reference.inputs[i]->size()));
+      inputs_.push_back(random_.Input(*call_, i, reference.inputs[i]->size()));
     }
     expected_ = Outputs(reference, /*threads=*/1, /*poison=*/0x55);
   }
 
   bool Passes(Device device, const std::string& kernels) {
     if (device == Device::kCpu) tfops_select_instruction_set(kernels.c_str());
-    Invocation invocation(call_, device, /*skewed=*/random_.OneIn(8));
+    Invocation invocation(*call_, device, /*skewed=*/random_.OneIn(8));
     const std::vector<Bytes> actual = Outputs(invocation, random_.Between(1, 3), 0x66);
     Synchronize(device);
     for (size_t i = 0; i < actual.size(); ++i) {
-      const DType type = call_.attributes.TypeOf(call_.op->outputs[i].element);
+      const DType type = call_->op.TypeOf(call_->op.def().outputs[i]);
       for (size_t at = 0; at < actual[i].size() / SizeOf(type); ++at) {
         const double wanted = ValueAt(expected_[i], type, at), got = ValueAt(actual[i], type, at);
         if (Agree(wanted, got, type)) continue;
-        std::cout << "seed " << seed_ << ", " << kernels << ": " << call_.Describe() << ": output "
+        std::cout << "seed " << seed_ << ", " << kernels << ": " << call_->Describe() << ": output "
                   << i << " has " << got << " at " << at << ", not " << wanted << std::endl;
         return false;
       }
@@ -54,7 +54,7 @@ class Trial {
     for (auto& output : invocation.outputs) output->Fill(Bytes(output->size(), poison));
     Threads workers(threads);
     if (const Status status = invocation.Run(workers); !status.ok()) {
-      std::cout << "seed " << seed_ << ": " << call_.Describe() << ": " << status.message << '\n';
+      std::cout << "seed " << seed_ << ": " << call_->Describe() << ": " << status.message << '\n';
       std::exit(1);
     }
     std::vector<Bytes> outputs;
@@ -64,7 +64,7 @@ class Trial {
 
   const std::uint64_t seed_;
   RandomCalls random_;
-  const Call call_;
+  const std::unique_ptr<const Case> call_;
   std::vector<Bytes> inputs_, expected_;
 };
 

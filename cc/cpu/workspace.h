@@ -1,7 +1,7 @@
 // A task's working memory.
 #pragma once
 
-#include "common/types.h"
+#include "core/types.h"
 
 namespace tfops::cpu {
 

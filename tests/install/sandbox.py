@@ -44,7 +44,7 @@ binding.register()
 """
 
 BINDING_SOURCE = """
-#include "common/answer.h"
+#include "core/answer.h"
 extern "C" const char* tfops_instruction_set();
 extern "C" int answer() { return tfops_instruction_set() ? kAnswer : 0; }
 """
@@ -87,8 +87,8 @@ def create_site(site):
     files = {
         "tfops/__init__.py": PACKAGE_SOURCE,
         "tfops/_tensorflow/__init__.py": ADAPTER_SOURCE,
-        "tfops/_native/src/tf/binding.cc": BINDING_SOURCE,
-        "tfops/_native/src/common/answer.h": "const int kAnswer = 42;\n",
+        "tfops/_native/src/bindings/tensorflow/binding.cc": BINDING_SOURCE,
+        "tfops/_native/src/core/answer.h": "const int kAnswer = 42;\n",
         "include/tensorflow/core/framework/op_kernel.h": "",
     }
     for name, text in files.items():

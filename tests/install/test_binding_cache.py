@@ -58,7 +58,7 @@ def test_each_tensorflow_gets_its_own_binding(sandbox, change):
 
 def test_a_changed_header_gets_a_new_binding(sandbox):
     assert_native(sandbox.probe())
-    (sandbox.native / "src/common/answer.h").write_text("const int kAnswer = 43;\n")
+    (sandbox.native / "src/core/answer.h").write_text("const int kAnswer = 43;\n")
     assert sandbox.probe()["answer"] == 43
 
 
@@ -207,6 +207,6 @@ def test_a_process_never_loads_a_second_copy(sandbox):
     as_a_server_does = f"import tensorflow; tensorflow.load_op_library({copy!r})\n"
     assert_native(sandbox.finish_probe(sandbox.start("-c", as_a_server_does + PROBE)), sandbox.root)
 
-    (sandbox.native / "src/common/answer.h").write_text("const int kAnswer = 43;\n")
+    (sandbox.native / "src/core/answer.h").write_text("const int kAnswer = 43;\n")
     seen = sandbox.finish_probe(sandbox.start("-c", as_a_server_does + PROBE))
     assert "the binding of another release" in seen["reason"]

@@ -98,13 +98,15 @@ def test_build_into_a_folder_that_serves_as_a_cache(sandbox):
 def test_build_removes_outdated_bindings_of_this_tensorflow_only(sandbox):
     build(sandbox)
     other_tensorflow = build(sandbox, STUB_VERSION="2.21.0")
-    (sandbox.native / "src/common/answer.h").write_text("const int kAnswer = 43;\n")
+    (sandbox.native / "src/core/answer.h").write_text("const int kAnswer = 43;\n")
     current = build(sandbox)
     assert set(sandbox.native.glob("libtfops_binding*")) == {other_tensorflow, current}
 
 
 def test_werror_fails_on_a_warning_and_keeps_the_old_binding(sandbox):
-    (sandbox.native / "src/tf/new.cc").write_text("void Function() { int unused; }")
+    (sandbox.native / "src/bindings/tensorflow/new.cc").write_text(
+        "void Function() { int unused; }"
+    )
     binding = build(sandbox)
     result = sandbox.run("-m", "tfops", "build", "--werror")
     assert result.returncode == 1

@@ -28,7 +28,7 @@ class Project:
         shutil.copy(CHECKOUT / "CMakeLists.txt", self.source)
         for path in [*self.source.rglob("*.cc"), *self.source.rglob("*.cu")]:
             path.write_text("")
-        shutil.copy(STUBS / "core.cc", self.source / "cc/cuda/absent.cc")
+        shutil.copy(STUBS / "core.cc", self.source / "cc/cuda/device/absent.cc")
         shutil.copy(STUBS / "core.cc", min(self.source.rglob("*.cu")))
 
     def cmake(self, *arguments, **variables):

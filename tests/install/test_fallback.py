@@ -25,11 +25,13 @@ def no_sources(sandbox):
 
 
 def source_that_does_not_compile(sandbox):
-    (sandbox.native / "src/tf/new.cc").write_text("int value = RemovedFunction();")
+    (sandbox.native / "src/bindings/tensorflow/new.cc").write_text("int value = RemovedFunction();")
 
 
 def undefined_symbol(sandbox):
-    (sandbox.native / "src/tf/new.cc").write_text("int Missing(); int value = Missing();")
+    (sandbox.native / "src/bindings/tensorflow/new.cc").write_text(
+        "int Missing(); int value = Missing();"
+    )
 
 
 # What is wrong with the install, the environment, and the words for why and for the remedy.

@@ -16,6 +16,8 @@ Combine: TypeAlias = Callable[[State, State], State]
 """Describes two adjacent runs, given in order, as one. It must be associative."""
 
 _LONGEST_SLICED_WINDOW = 9
+_MOST_PLAIN_TERMS = 256  # As in the kernels: a plain sum of more loses too many digits.
+_WIDEST_PADDING = 2**20
 
 
 def reduce_windows(
@@ -28,6 +30,11 @@ def reduce_windows(
     if axis.length <= _LONGEST_SLICED_WINDOW:
         cells = [_cells_by_slicing(xp, x, dim, axis, neutral) for x in state]
         return functools.reduce(combine, zip(*cells, strict=True))
+    if neutral is not None and _MOST_PLAIN_TERMS < axis.length <= _WIDEST_PADDING:
+        # Windows that the edge cuts short would all start on one cell, whose gradient the framework
+        # would then add up plainly.
+        state = tuple(_padded(xp, x, dim, axis, neutral) for x in state)
+        axis = Axis(axis.length, axis.stride)
     return _reduce_by_doubling(xp, state, dim, axis, combine)
 
 
@@ -55,14 +62,18 @@ def _cells_by_slicing(
     xp: Arrays, x: Array, dim: int, axis: Axis, neutral: float | None
 ) -> list[Array]:
     """Returns, for each cell of the window, its values in all the windows."""
+    padded, most = _padded(xp, x, dim, axis, neutral), axis.length - 1
+    return [xp.slice(padded, dim, i, i - most or None, axis.stride) for i in range(axis.length)]
+
+
+def _padded(xp: Arrays, x: Array, dim: int, axis: Axis, neutral: float | None) -> Array:
+    """Extends `x` so that the windows are all those that fit."""
     size, most = xp.shape(x)[dim], axis.length - 1
     before, after = axis.margins(size)
     if shapes.is_static(before):
-        padded = extend(xp, x, dim, before, after, neutral)
-    else:
-        padded = extend(xp, x, dim, most, most, neutral)
-        padded = xp.slice(padded, dim, most - before, most + size + after)
-    return [xp.slice(padded, dim, i, i - most or None, axis.stride) for i in range(axis.length)]
+        return extend(xp, x, dim, before, after, neutral)
+    padded = extend(xp, x, dim, most, most, neutral)
+    return xp.slice(padded, dim, most - before, most + size + after)
 
 
 def extend(xp: Arrays, x: Array, dim: int, before: int, after: int, value: float | None) -> Array:

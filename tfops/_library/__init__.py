@@ -166,10 +166,13 @@ def select_instruction_set(name: str) -> None:
     core.select_instruction_set(name)
 
 
-def launch_counts() -> dict[str, int]:
+def launch_counts(*, by_kernel: bool = False) -> dict[str, int]:
     """Returns how often the native kernels have run in this process, XLA's calls included.
 
-    The keys are "baseline", "avx2", "avx512" and "cuda". The portable form counts nowhere.
+    The keys are "baseline", "avx2", "avx512" and "cuda". With `by_kernel` they name each kernel of
+    this build, as "cuda/pool/tiled". The portable form counts nowhere.
     """
     core = loaded_core()
+    if by_kernel:
+        return core.kernel_launches() if core else {}
     return {kernels: core.launch_count(kernels) if core else 0 for kernels in _KERNELS}

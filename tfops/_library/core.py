@@ -1,6 +1,7 @@
 """The core library: the kernels, which know of no framework."""
 
 import ctypes
+import itertools
 import sys
 
 from tfops._library import elf, locations
@@ -66,6 +67,13 @@ class Core:
     def launch_count(self, kernels: str) -> int:
         """Returns the calls so far on an instruction set, or on "cuda"."""
         return self.library.tfops_launch_count(kernels.encode())
+
+    def kernel_launches(self) -> dict[str, int]:
+        """Returns the calls so far of each kernel, in the order in which they are tried."""
+        name, launches = self.library.tfops_kernel_name, self.library.tfops_kernel_launches
+        name.restype, launches.restype = ctypes.c_char_p, ctypes.c_int64
+        names = itertools.takewhile(bool, map(name, itertools.count()))
+        return {kernel.decode(): launches(index) for index, kernel in enumerate(names)}
 
     def _text(self, function_name: str) -> str:
         function = self.library[function_name]

@@ -2,6 +2,7 @@
 
 import dataclasses
 import functools
+import math
 from collections.abc import Mapping, Sequence
 from fractions import Fraction
 from typing import Any
@@ -19,6 +20,7 @@ WITHIN_CHANNEL = "within_channel"
 _CONVENTIONS = ("caffe", "minerva", "onnx", "torch", "singa", "tensorflow")
 _UNDIVIDED_CONVENTIONS = ("singa", "tensorflow")
 _LONGER_THAN_ANY_AXIS = 2**61
+_STEEPEST_BITS = 90
 _NUMBERS = ("scale", "beta", "k")  # They go as text, since a float attribute has 32 bits.
 
 
@@ -117,7 +119,21 @@ def _normalize(xp: Arrays, x: Array, rule: Normalization) -> Array:
         farthest = max(shape[dim] - 1, 0) if shapes.is_static(shape[dim]) else MAX_LENGTH - 1
         before, after = min(rule.before, farthest), min(rule.after, farthest)
         sums = sliding.sum_windows(xp, sums, dim, Axis(before + 1 + after, 1, before, after))
-    return xp.cast_like(wide * (sums * rule.scale + rule.k) ** -rule.beta, x)
+    return xp.cast_like(wide * _factor(xp, sums, rule), x)
+
+
+def _factor(xp: Arrays, sums: Array, rule: Normalization) -> Array:
+    """Returns `base ** -beta`, with a derivative that is finite wherever the gradient is."""
+    base = sums * rule.scale + rule.k
+    if rule.k == 0 and -1 <= rule.beta < 0:  # The slope at 0 is infinite, but `x` is 0 there.
+        empty = base == 0
+        return xp.where(~empty, xp.where(~empty, base, 1) ** -rule.beta, 0)
+    if 0 < rule.k < 1 and (rule.beta + 1) * -math.log2(rule.k) > _STEEPEST_BITS:
+        # The ratio is 1. It keeps base ** (-beta - 1), which could overflow, from being formed.
+        fixed = xp.stop_gradient(base)
+        ratio = (sums - xp.stop_gradient(sums)) * (rule.scale / fixed) + 1
+        return fixed**-rule.beta * xp.where(fixed < math.inf, ratio, 1) ** -rule.beta
+    return base**-rule.beta
 
 
 @arguments.cached

@@ -13,6 +13,9 @@ from tfops._core.sliding import State
 from tfops._core.windows import Window
 from tfops._ops import pooling
 
+_HUGE = 2.0**64  # Weights past this are measured in units of it, so that their sum stays finite.
+_MOST_PLAIN_TERMS = 4096
+
 
 @op_function
 def stochastic_pool(
@@ -102,7 +105,8 @@ def _weighted_mean(xp: Arrays, x: Array, window: Window) -> Array:
     wide = xp.widen(x)
     bounded = wide < math.inf
     weights = xp.where(bounded & (wide > 0), wide, 0)
-    _, mean = planes.reduce_planes(xp, (weights, weights), window, functools.partial(_mix, xp), 0)
+    runs = (weights, weights / _HUGE, weights)
+    *_, mean = planes.reduce_planes(xp, runs, window, functools.partial(_mix, xp), 0)
     # NaN and inf join only now, so that they spoil no gradient outside their own windows.
     spoilers = xp.where(~bounded, xp.stop_gradient(wide), 0)
     spoiled = planes.sum_planes(xp, spoilers - spoilers, window)
@@ -120,26 +124,44 @@ def _sample(xp: Arrays, x: Array, draws: Array, window: Window) -> Array:
     patches = xp.reshape(patches, (outer, count, cells, inner))
     patches = xp.where(xp.reshape(real, (1, count, cells, 1)), patches, 0)
     draws = xp.reshape(xp.cast_like(draws, patches), (outer, count, 1, inner))
-    picked = _pick(xp, xp.stop_gradient(patches), draws)
+    longest = cells if shapes.is_static(cells) else math.prod(window.pool_size)
+    picked = _pick(xp, xp.stop_gradient(patches), draws, longest)
     y = xp.sum(xp.where(picked, patches, 0), 2)
     return xp.cast_like(xp.reshape(y, window.pooled_sizes(shape)), x)
 
 
 def _mix(xp: Arrays, a: State, b: State) -> State:
-    """Joins two runs, each described by its total weight and its weighted mean."""
-    (a_total, a_mean), (b_total, b_mean) = a, b
-    total = a_total + b_total
+    """Joins two runs, each described by its total weight, that over `_HUGE`, and its mean."""
+    (a_total, a_small, a_mean), (b_total, b_small, b_mean) = a, b
+    total, small = a_total + b_total, a_small + b_small
+    huge = small > 1
+    a_weight, b_weight = xp.where(huge, a_small, a_total), xp.where(huge, b_small, b_total)
     weighted = total > 0
     # The unit cancels. It keeps the derivative of the quotient from overflowing.
-    unit = xp.where(weighted, xp.stop_gradient(total), 1)
-    a_share, b_share = a_total / unit, b_total / unit
-    return total, (a_mean * a_share + b_mean * b_share) / xp.where(weighted, a_share + b_share, 1)
+    unit = xp.where(weighted, xp.stop_gradient(a_weight + b_weight), 1)
+    a_share, b_share = a_weight / unit, b_weight / unit
+    mean = (a_mean * a_share + b_mean * b_share) / xp.where(weighted, a_share + b_share, 1)
+    return total, small, mean
 
 
-def _pick(xp: Arrays, patches: Array, draws: Array) -> Array:
-    """Marks at most one cell along axis 2."""
+def _running_sums(xp: Arrays, weights: Array, longest: int) -> Array:
+    """Sums along axis 2. Past the kernels' limit for a plain sum, it does so in pairs."""
+    if longest <= _MOST_PLAIN_TERMS:
+        return xp.cumsum(weights, 2)
+    cells = xp.shape(weights)[2]
+    for step in range((longest - 1).bit_length()):
+        earlier = xp.arange(cells) - 2**step
+        terms = xp.take(weights, xp.clip(earlier, 0, cells), 2)
+        weights = weights + xp.where(xp.along(earlier >= 0, 2, 4), terms, 0)
+    return weights
+
+
+def _pick(xp: Arrays, patches: Array, draws: Array, longest: int) -> Array:
+    """Marks at most one cell along axis 2, which has `longest` cells at most."""
     positive, nan = patches > 0, planes.is_nan(patches)
-    running = xp.cumsum(xp.where(positive, patches, 0), 2)
+    weights = xp.where(positive, patches, 0)
+    weights = xp.where(xp.max(weights, 2) > _HUGE, weights / _HUGE, weights)
+    running = _running_sums(xp, weights, longest)
     # A parallel running sum need not rise steadily, so its last value may be out of reach.
     total = xp.max(xp.where(positive, running, 0), 2)
     has_nan = xp.max(xp.cast_like(nan, patches), 2) > 0

@@ -54,7 +54,7 @@ def target() -> Target[ModuleType]:
         version=tf.__version__,
         tag="tf",
         abi_version=_abi_version(),
-        sources="tf",
+        sources="bindings/tensorflow",
         include_folders=[include / folder for folder in _INCLUDE_FOLDERS],
         header="tensorflow/core/framework/op_kernel.h",
         abi_flags=[flag for flag in tf.sysconfig.get_compile_flags() if not flag.startswith("-I")],

@@ -1,0 +1,11 @@
+// The CPU kernels of max and average pooling, in order.
+#include "ops/pool.h"
+
+namespace tfops::cpu::TFOPS_ISA {
+
+extern const Kernel<PoolPlan> kPoolGlobal, kPoolRows, kPoolScatter, kPoolGeneral;
+
+[[maybe_unused]] static const bool kListed =
+    RegisterKernels(TFOPS_ISA_NAME, {kPoolGlobal, kPoolRows, kPoolScatter, kPoolGeneral});
+
+}  // namespace tfops::cpu::TFOPS_ISA

@@ -1,0 +1,220 @@
+// Tiles for the common square windows in 2-D. A thread moves down a strip of rows with several
+// lanes, and keeps in registers what neighbouring windows share.
+#pragma once
+
+#include "cuda/device/launch.cuh"
+#include "cuda/device/staging.cuh"
+
+namespace tfops::cuda {
+
+// The lanes are `N` channels or, with `kAlongRow`, `N` adjacent windows of a row. Wide loads along
+// a row need its padding as a constant, `kPad`; otherwise any padding will do.
+template <class T, int kLengthValue, int kStrideValue, int N, bool kAlongRowValue = false,
+          int kPadValue = 0>
+struct Tile {
+  static constexpr int kLength = kLengthValue;
+  static constexpr int kStride = kStrideValue;
+  static constexpr int kLanes = N;
+  static constexpr bool kAlongRow = kAlongRowValue;
+  static constexpr int kPad = kPadValue;
+  // Wide loads of a small window, which wait on memory and not on arithmetic.
+  static constexpr bool kLight =
+      N > 1 && kLength <= 3 && !(kStride == 1 && kAlongRow && sizeof(T) == 2);
+  // Rows of windows to a thread. More rows share more loads and arithmetic, but take registers.
+  static constexpr int kWindowRows = kStride == 1                   ? (kLight ? 4 : 7)
+                                     : kLength > kStride && !kLight ? 4
+                                                                    : 2;
+  // The blocks that a multiprocessor must hold, which sets the registers that a thread may use.
+  // Given 0, the compiler saves registers by waiting for each load before it starts the next.
+  static constexpr int kBackwardBlocks = kLight ? 2 : 0;
+  static constexpr int kForwardBlocks = kLight                 ? (kStride == 1 ? 3 : 2)
+                                        : N > 1 && kStride > 1 ? 1
+                                                               : 0;
+  // Loading a whole strip before the first store is fastest, if there are registers for it.
+  static constexpr bool kLoadsFirst = kLength <= 3 || kStride > 1;
+  // The other tiles store whole sectors, or too few to matter.
+  template <Direction kDirection>
+  static constexpr bool kMayStage = kStride == 1 ? kAlongRow || (N == 1 && kLength < 7)
+                                                 : N == 1 && kDirection == Direction::kBackward;
+};
+
+struct TileGrid {
+  BasicAxis<int> rows;
+  BasicAxis<int> columns;
+  Divisor<int> packs;  // Along the inner axis.
+  Divisor<int> tiles_across;
+  Divisor<int> tiles_down;
+  int inner;
+  int threads;
+  int threads_per_block;  // Those that work. If the output is staged, they hold whole strips.
+  int staged_bytes;       // For the values, or 0.
+};
+
+// A thread's first window, its channel, and its image.
+struct TilePlace {
+  int row, column, channel;
+  int64_t input_image, output_image;
+};
+
+template <class Tile>
+TFOPS_KERNEL_CODE TilePlace PlaceOf(int index, const TileGrid& grid) {
+  TilePlace place;
+  place.channel = Tile::kAlongRow ? 0 : PopCoordinate(index, grid.packs) * Tile::kLanes;
+  place.column = PopCoordinate(index, grid.tiles_across) * (Tile::kAlongRow ? Tile::kLanes : 1);
+  place.row = PopCoordinate(index, grid.tiles_down) * Tile::kWindowRows;
+  const int inner = Tile::kAlongRow ? 1 : grid.inner;
+  place.input_image =
+      int64_t{index} * (grid.rows.input * grid.columns.input * inner) + place.channel;
+  place.output_image =
+      int64_t{index} * (grid.rows.output * grid.columns.output * inner) + place.channel;
+  return place;
+}
+
+// Where a block's tiles start and end, and this thread's tile. A thread that has none repeats the
+// first without storing it, which compiles to better code than a branch does.
+template <class Tile, Direction kDirection>
+struct BlockOfTiles {
+  static constexpr bool kMayStage = Tile::template kMayStage<kDirection>;
+  TilePlace first, last, own;
+  bool works;
+
+  TFOPS_KERNEL_CODE explicit BlockOfTiles(const TileGrid& grid) : first{}, last{} {
+    const int begin = blockIdx.x * grid.threads_per_block;
+    const int end = Min(begin + grid.threads_per_block, grid.threads);
+    works = begin + static_cast<int>(threadIdx.x) < end;
+    own = PlaceOf<Tile>(works ? begin + threadIdx.x : begin, grid);
+    if (kMayStage && grid.staged_bytes)
+      first = PlaceOf<Tile>(begin, grid), last = PlaceOf<Tile>(end, grid);
+  }
+
+  // The block's part of a tensor. This thread's stores count from its own image.
+  template <class T>
+  TFOPS_KERNEL_CODE BlockOutput<T, kMayStage> Output(T* tensor, const TileGrid& grid,
+                                                     int staging_start = 0) const {
+    constexpr bool kForward = kDirection == Direction::kForward;
+    const auto image = [](const TilePlace& place) {
+      return kForward ? place.output_image : place.input_image;
+    };
+    const auto start = [&](const TilePlace& strip) {
+      constexpr int S = Tile::kStride;
+      const int top = kForward ? strip.row : Max(strip.row * S - grid.rows.before % S, 0);
+      return image(strip) + top * TargetSize<kDirection>(grid.columns) * grid.inner;
+    };
+    return {tensor, image(own), grid.staged_bytes > 0, start(first), start(last), staging_start};
+  }
+};
+
+// Calls visit(Tile{}) with the best tile for the plan, or returns false if it has another window.
+template <class T, int kLength, int kStride, class F>
+bool WithTileOfWindow(const WindowPlan& plan, F&& visit) {
+  const Geometry& geometry = plan.geometry;
+  const Axis& columns = geometry.axes[2];
+  if (!geometry.SquareWindow().Is(kLength, kStride)) return false;
+  constexpr int kChannels = 16 / sizeof(T);
+  if (plan.aligned && geometry.inner % kChannels == 0) {
+    return visit(Tile<T, kLength, kStride, kChannels>{});
+  }
+  if constexpr (kStride <= 2 && sizeof(T) <= 4) {
+    constexpr int kWindows = Min(kChannels / kStride, 4);
+    if (plan.aligned && geometry.inner == 1 && columns.input % (kWindows * kStride) == 0 &&
+        columns.output % kWindows == 0) {
+      if constexpr (kStride > 1) {
+        if (columns.before == 0) return visit(Tile<T, kLength, kStride, kWindows, true, 0>{});
+      }
+      if constexpr (kLength > 2) {
+        constexpr int kPad = kLength / 2;
+        if (columns.before == kPad) return visit(Tile<T, kLength, kStride, kWindows, true, kPad>{});
+      }
+    }
+  }
+  return visit(Tile<T, kLength, kStride, 1>{});
+}
+
+// Returns visit(TypeTag<T>{}, Tile{}), or false if no tile suits the plan.
+template <class F>
+bool WithTile(const WindowPlan& plan, F&& visit) {
+  if (!ImageFitsInt(plan.geometry)) return false;
+  bool found = false;
+  WithFloatType(plan.value_type, [&](auto tag) {
+    using T = typename decltype(tag)::Type;
+    const auto typed = [&](auto tile) { return visit(tag, tile); };
+    found = WithTileOfWindow<T, 2, 2>(plan, typed) || WithTileOfWindow<T, 3, 2>(plan, typed) ||
+            WithTileOfWindow<T, 3, 1>(plan, typed);
+    if constexpr (sizeof(T) == 4) {
+      found = found || WithTileOfWindow<T, 3, 3>(plan, typed) ||
+              WithTileOfWindow<T, 5, 3>(plan, typed) || WithTileOfWindow<T, 5, 1>(plan, typed) ||
+              WithTileOfWindow<T, 7, 1>(plan, typed);
+    }
+  });
+  return found;
+}
+
+// How many tiles cover a plane. Forward they lie over its windows; backward over the windows, real
+// or not, whose owned cells cover the input (owned_strip.cuh).
+template <class Tile, Direction kDirection>
+struct TileCounts {
+  int64_t packs, across, down, threads;
+  bool fit;  // Whether a kernel's integers can count them.
+
+  explicit TileCounts(const Geometry& geometry) {
+    const auto windows = [](const Axis& axis) {
+      return kDirection == Direction::kForward
+                 ? axis.output
+                 : CeilDiv(axis.before % axis.stride + axis.input, axis.stride);
+    };
+    const Axis& row = geometry.axes[2];
+    const int64_t columns = Tile::kAlongRow && kDirection == Direction::kBackward
+                                ? row.input / row.stride
+                                : windows(row);
+    packs = Tile::kAlongRow ? 1 : geometry.inner / Tile::kLanes;
+    across = CeilDiv<int64_t>(columns, Tile::kAlongRow ? Tile::kLanes : 1);
+    down = CeilDiv<int64_t>(windows(geometry.axes[1]), Tile::kWindowRows);
+    threads = geometry.outer * down * across * packs;
+    // A tile computes addresses for some rows past its image, though it loads none of them.
+    const int64_t overhang = (Tile::kWindowRows * Tile::kStride + Tile::kLength) * geometry.inner *
+                             (row.input + 2 * Tile::kLength);
+    fit = threads < kIntRange && overhang < kIntRange / 2;
+  }
+};
+
+template <Direction kDirection>
+bool TilesCover(const WindowPlan& plan) {
+  return WithTile(plan, [&](auto, auto tile) {
+    return TileCounts<decltype(tile), kDirection>(plan.geometry).fit;
+  });
+}
+
+template <class Tile, Direction kDirection, class Function, class P, class... Arguments>
+void LaunchTiles(Function kernel, const CallOf<P>& call, Arguments... arguments) {
+  const Geometry& geometry = call.plan.geometry;
+  const auto [packs, across, down, threads, fit] = TileCounts<Tile, kDirection>(geometry);
+  constexpr int kStagingThreads = 128;  // Small blocks wait less at their barrier.
+  constexpr int kMostStagedBytes = 47 * 1024;
+  constexpr bool kForward = kDirection == Direction::kForward;
+  const int element = SizeOf(call.plan.value_type);
+  const int64_t strip_threads = across * packs;
+  const int64_t strip_elements = Tile::kWindowRows * (kForward ? 1 : Tile::kStride) *
+                                 TargetSize<kDirection>(geometry.axes[2]) * geometry.inner;
+  const bool offsets = call.buffers.outputs.size() > 1;
+  const int64_t strips = Min(strip_threads <= kStagingThreads ? kStagingThreads / strip_threads
+                                                              : kBlockThreads / strip_threads,
+                             kMostStagedBytes / (strip_elements * (element + offsets)));
+  const bool staged = Tile::template kMayStage<kDirection> && strips > 0;
+  const int per_block = staged ? strips * strip_threads : kBlockThreads;
+  const int value_bytes = staged ? StagingBytes(strips * strip_elements * element) : 0;
+  const int offset_bytes = staged && offsets ? StagingBytes(strips * strip_elements) : 0;
+  const TileGrid grid{AxisAs<int>(geometry.axes[1]),
+                      AxisAs<int>(geometry.axes[2]),
+                      Divisor<int>(packs),
+                      Divisor<int>(across),
+                      Divisor<int>(down),
+                      static_cast<int>(geometry.inner),
+                      static_cast<int>(threads),
+                      per_block,
+                      value_bytes};
+  kernel<<<CeilDiv(grid.threads, per_block), CeilDiv(per_block, kWarp) * kWarp,
+           value_bytes + offset_bytes, call.stream>>>(arguments..., grid);
+  Check(cudaGetLastError());
+}
+
+}  // namespace tfops::cuda

@@ -1,0 +1,31 @@
+#include "ops/unpool.h"
+
+#include "window/pooling.h"
+
+namespace tfops {
+namespace {
+
+Geometry TwoPlanes(const Attributes& attributes, const Shape& image, const Shape& result) {
+  return SpatialGeometry(attributes, image, result,
+                         [](int, int64_t input, int64_t output) { return Axis{input, output}; });
+}
+
+[[maybe_unused]] const bool kRegistered = [] {
+  using P = UnpoolPlan;
+  const ImageRule planes{
+      {},
+      [](const Attributes&) {},
+      [](const Attributes&) { return ImageRule::Ranks{3, kAxes + 2, "1 to 3 spatial axes"}; },
+      [](const Attributes&, int, int64_t&, int64_t&) {
+      },  // Neither size says anything of the other.
+      TwoPlanes};
+  const ImageTensor indices{{"indices", "int64"}, Role::kResult};
+  return RegisterOps({
+      ImageOp<P>("TfopsPoolIndices", P::kIndices, PoolingRule(), {kOffsets, kExtent}, {indices}),
+      ImageOp<P>("TfopsMaxUnpool", P::kUnpool, planes, {kY, indices, kExtent}, {kX}),
+      ImageOp<P>("TfopsMaxUnpoolGrad", P::kUnpoolGrad, planes, {kDx, indices}, {kDy}),
+  });
+}();
+
+}  // namespace
+}  // namespace tfops

@@ -1,0 +1,84 @@
+"""Which kernel serves a call. Falling off a fast path fails here, without any timing."""
+
+import contextlib
+
+import numpy as np
+import pytest
+import tensorflow as tf
+
+import tfops
+from benchmarks.cases import HEADLINE
+from tests.support.arrays import shape_in_layout, to_layout
+from tests.support.kernels import kernels_of, running_on
+from tests.support.table import NATIVE_OPS
+
+
+@contextlib.contextmanager
+def noting_kernels(target):
+    """Gives a set that, after the block, holds the kernels that ran, as "pool/tiled"."""
+    before, ran = tfops.launch_counts(by_kernel=True), set()
+    with running_on(target):
+        yield ran
+    after = tfops.launch_counts(by_kernel=True)
+    ran.update(name.removeprefix(f"{target}/") for name in after if after[name] > before[name])
+
+
+def both_passes(function, x):
+    with tf.GradientTape() as tape:
+        tape.watch(x)
+        y = tf.nest.flatten(function(x))[0]
+    return tape.gradient(y, x).numpy()
+
+
+def test_the_samples_that_the_oracle_judges_reach_every_kernel(device):
+    rng = np.random.default_rng(0)
+    for target in kernels_of(device):
+        with noting_kernels(target) as ran:
+            for op in NATIVE_OPS:
+                for sample in op.samples.sweep:
+                    others = op.make_tensors(sample, rng)
+                    for layout in ("channels_last", "channels_first"):
+                        args = {**sample.args, **op.fixed_args, "data_format": layout}
+                        args.update({name: to_layout(v, layout) for name, v in others.items()})
+                        x = tf.ones(shape_in_layout(sample.shape, layout))
+                        both_passes(lambda x, op=op, args=args: op.function(x, **args), x)
+        listed = {name for name in tfops.launch_counts(by_kernel=True) if name.startswith(target)}
+        assert {f"{target}/{name}" for name in ran} == listed
+
+
+def expected_kernels(case, device, data_format):
+    if case.op == "lrn":
+        return {"lrn/across"}
+    if case.op == "pad":
+        return {"pad/shift"}
+    if device == "gpu":
+        return {"pool/tiled", "pool/tiled_grad"}
+    # With whole vectors of channels, the general kernel has unrolled code for these windows.
+    return {"pool/rows" if data_format == "channels_first" else "pool/general"}
+
+
+@pytest.mark.parametrize("dtype", ["float32", "bfloat16", "float16"])
+@pytest.mark.parametrize("case", HEADLINE, ids=lambda case: case.name)
+def test_the_headline_cases_take_their_kernels(case, dtype, device, data_format):
+    window = (case.size, case.stride, case.padding)
+    layout = {"data_format": data_format}
+    function = {
+        "lrn": lambda x: tfops.lrn(x, case.size, **layout),
+        "max": lambda x: tfops.max_pool(x, *window, ceil_mode=case.ceil_mode, **layout),
+        "avg": lambda x: tfops.avg_pool(x, *window, ceil_mode=case.ceil_mode, **layout),
+        "pad": lambda x: tfops.zero_pad(x, case.padding, **layout),
+    }[case.op]
+    x = tf.ones(shape_in_layout((2, case.channels, case.side, case.side), data_format), dtype)
+    for target in kernels_of(device):
+        with noting_kernels(target) as ran:
+            both_passes(function, x)
+        assert ran == expected_kernels(case, device, data_format)
+
+
+def test_the_counts_by_kernel_add_up_to_the_released_ones():
+    tfops.lrn(tf.ones((1, 4)))
+    by_kernel = tfops.launch_counts(by_kernel=True)
+    assert tfops.launch_counts() == {
+        target: sum(count for name, count in by_kernel.items() if name.startswith(f"{target}/"))
+        for target in ("baseline", "avx2", "avx512", "cuda")
+    }
