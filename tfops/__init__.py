@@ -5,6 +5,7 @@ eagerly, in `tf.function` and under XLA. TensorFlow is imported when a function 
 The ops are registered once both packages are imported, so that a SavedModel that holds them loads.
 """
 
+import importlib.util as _importlib_util
 import typing as _typing
 
 from tfops import _frameworks
@@ -23,7 +24,10 @@ from tfops._version import __version__ as __version__
 
 _WRITTEN_IN_TENSORFLOW = ("activation", "backward", "softmax")
 
-__all__ = sorted([*(name for name in globals() if name[0] != "_"), *_WRITTEN_IN_TENSORFLOW])
+# `help` and `import *` fetch every name that is listed, and must work without TensorFlow.
+_listed = _WRITTEN_IN_TENSORFLOW if _importlib_util.find_spec("tensorflow") else ()
+
+__all__ = sorted([*(name for name in globals() if name[0] != "_"), *_listed])
 
 if _typing.TYPE_CHECKING:
     from tfops import backward as backward

@@ -20,7 +20,7 @@ def built_distribution(pattern):
 def requirements_without_tensorflow():
     """Returns what docs/install.md says to install beside a backend."""
     page = (CHECKOUT / "docs/install.md").read_text(encoding="utf-8")
-    return re.search(r"(?m)^pip install ([\w ]+) jax ", page)[1].split()
+    return re.search(r"(?m)^pip install --upgrade ([\w ]+) jax$", page)[1].split()
 
 
 def assert_trained(seen):

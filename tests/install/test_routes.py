@@ -1,7 +1,7 @@
-"""Every way to install from source, each in a new environment. `make test-matrix` runs this."""
+"""Every way to install, each in a new environment. `make test-matrix` runs this."""
 
-import importlib.metadata
 import json
+import re
 import subprocess
 from pathlib import Path
 
@@ -19,6 +19,9 @@ from tests.install.sandbox import NO_COMPILER
 
 pytestmark = pytest.mark.slow
 
+PROGRAM_WITHOUT_TENSORFLOW = Path(__file__).with_name("program_without_tensorflow.py")
+# The build that the other tests use: PyTorch's default is gigabytes.
+TORCH = re.search(r"torch==\S+", (CHECKOUT / "Makefile").read_text(encoding="utf-8"))[0]
 ROUTES = {
     "pip": lambda environment: environment.pip_install(CHECKOUT),
     "uv": lambda environment: environment.uv_install("--refresh-package", "keras-tfops", CHECKOUT),
@@ -73,37 +76,23 @@ def test_an_install_can_insist_on_the_core(environment):
         )
 
 
-WITHOUT_TENSORFLOW = """
-import importlib.util, json, pathlib
-import keras, numpy, keras_layers, tfops
-assert not importlib.util.find_spec("tensorflow")
-pathlib.Path("net.prototxt").write_text('''
-input: "data" input_shape { dim: 2 dim: 3 dim: 8 dim: 8 }
-layer { name: "conv" type: "Convolution" bottom: "data" top: "conv"
-        convolution_param { num_output: 4 kernel_size: 3 weight_filler { type: "xavier" } } }
-layer { name: "lrn" type: "LRN" bottom: "conv" top: "lrn" }
-layer { name: "pool" type: "Pooling" bottom: "lrn" top: "pool" pooling_param { kernel_size: 2 } }
-''')
-model = keras_layers.caffe.load("net.prototxt")
-x = numpy.ones((2, *model.input_shape[1:]), "float32")
-y = numpy.full((2, *model.output_shape[1:]), 3, "float32")
-model.compile("sgd", "mse")
-losses = model.fit(x, y, epochs=5, verbose=0).history["loss"]
-model.save("model.keras")
-reloaded = keras.saving.load_model("model.keras").evaluate(x, y, verbose=0)
-print(json.dumps({**tfops.info(), "losses": [*losses, reloaded]}))
-"""
-
-
-@pytest.mark.parametrize("backend", ["jax", "torch"])
-def test_an_install_without_tensorflow_trains_on_another_backend(tmp_path, backend):
-    environment = Environment(tmp_path, "pip", *requirements_without_tensorflow())
-    # The build of the backend that the other tests use: PyTorch's default is gigabytes.
-    environment.pip_install(f"{backend}=={importlib.metadata.version(backend)}")
-    environment.pip_install("--no-deps", built_distribution("*.whl"))
-    result = environment.run(environment.python, "-c", WITHOUT_TENSORFLOW, KERAS_BACKEND=backend)
+@pytest.mark.parametrize(
+    ("installer", "backend"), [("uv", "jax"), ("pip", "jax"), ("pip", "torch")]
+)
+def test_an_install_without_tensorflow_trains_on_another_backend(tmp_path, installer, backend):
+    environment, wheel = Environment(tmp_path, "pip"), built_distribution("*.whl")
+    if installer == "uv":
+        (tmp_path / "excluded").write_text("tensorflow\n")
+        environment.uv_install("--excludes", tmp_path / "excluded", f"{wheel}[{backend}]")
+    else:
+        environment.uv_install(*requirements_without_tensorflow())  # Sooner than pip.
+        environment.pip_install(TORCH if backend == "torch" else backend)
+        environment.pip_install("--no-deps", wheel)
+    variables = {"KERAS_BACKEND": backend, **NO_COMPILER}
+    result = environment.run(environment.python, PROGRAM_WITHOUT_TENSORFLOW, **variables)
     seen = json.loads(result.stdout.splitlines()[-1])
     assert (seen["framework"], seen["tensorflow"]) == (backend, None)
-    assert seen["losses"][-1] < seen["losses"][0]
-    info = environment.run(environment.python, "-m", "tfops", "info", "--json")
+    assert Path(seen["core"]).is_relative_to(environment.folder)
+    assert seen["loss after reloading"] < seen["first loss"]
+    info = environment.run(environment.python, "-m", "tfops", "info", "--json", **variables)
     assert json.loads(info.stdout)["framework"] == backend

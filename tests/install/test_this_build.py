@@ -48,6 +48,22 @@ print(tape.gradient(loss, x).numpy().ravel())
     assert run_python("-c", code, tmp_path, env=seeing_only("cpu")).stdout == "[2. 4.]\n"
 
 
+def test_without_tensorflow_the_package_has_help_and_its_functions_name_another_way():
+    code = """
+import pydoc, sys
+sys.modules["tensorflow"] = None
+import tfops
+from tfops import *
+assert "max_pool" in pydoc.render_doc(tfops)
+for use in (lambda: lrn([[1.0]]), lambda: tfops.softmax, lambda: tfops.backward):
+    try:
+        use()
+    except ModuleNotFoundError as error:
+        print(error.name, "keras_layers.ops" in str(error))
+"""
+    assert run_python("-c", code).stdout == "tensorflow True\n" * 3
+
+
 def test_with_no_binding_and_no_compiler_a_model_trains_after_one_warning(tmp_path):
     # The copy in the working folder must come before an editable install's import hook.
     code = f"""

@@ -4,6 +4,15 @@
 function, also holds when a module in here is the first to import TensorFlow.
 """
 
+import importlib.util
+
+if not importlib.util.find_spec("tensorflow"):
+    raise ModuleNotFoundError(
+        "The functions of `tfops` need TensorFlow, which is not installed. Install it, or call "
+        "`keras_layers.ops`, which serves every backend of Keras.",
+        name="tensorflow",
+    )
+
 from tfops._tensorflow import binding, gradients
 
 binding.register()  # First, since it may raise, and a second import must not repeat the rest.
