@@ -38,10 +38,16 @@ def in_use() -> str | None:
     if not sys.modules.get("keras") and (imported := list(filter(sys.modules.get, NAMES))):
         return imported[0]
     with contextlib.suppress(ImportError):  # Its backend may not be installed.
-        backend = importlib.import_module("keras").backend.backend()
-        if backend in NAMES:
-            return backend
+        importlib.import_module("keras")
+    if (backend := keras_backend()) in NAMES:
+        return backend
     return next(filter(importlib.util.find_spec, NAMES), None)
+
+
+def keras_backend() -> str | None:
+    """Returns Keras's backend, or None until Keras's import has got that far."""
+    module = getattr(sys.modules.get("keras"), "backend", None)
+    return module.backend() if module else None
 
 
 def binding_module(framework: str) -> ModuleType | None:

@@ -47,6 +47,23 @@ def test_native_raises_as_soon_as_both_are_imported(sandbox, imports):
     assert "NativeUnavailableError: TFOPS_KERNELS is 'native', but" in result.stderr
 
 
+def test_native_raises_while_keras_imports_tensorflow(sandbox):
+    add_keras(sandbox, "tensorflow")
+    result = sandbox.run("-c", "import tfops, keras", TFOPS_KERNELS="native", **NO_COMPILER)
+    assert "NativeUnavailableError: TFOPS_KERNELS is 'native', but" in result.stderr
+
+
+def test_on_another_backend_tensorflows_binding_is_missed_only_by_its_ops(sandbox):
+    add_keras(sandbox, "jax")
+    (sandbox.site / "jax.py").touch()
+    imports = f"import keras, tfops, tensorflow; {IS_REGISTERED}"
+    code = f"{imports}; tfops._tensorflow.binding.ops()"
+    result = sandbox.run("-c", code, TFOPS_KERNELS="native", **NO_COMPILER)
+    assert result.stdout == "False\n"
+    assert "there is no binding for TensorFlow" in result.stderr
+    assert sandbox.run("-c", imports).stdout == "True\n"
+
+
 def test_info_works_with_no_framework_installed(sandbox):
     (sandbox.site / "tensorflow.py").unlink()
     add_keras(sandbox, "tensorflow")

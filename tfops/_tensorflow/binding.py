@@ -20,8 +20,12 @@ _lock = threading.RLock()
 
 def register() -> None:
     """Registers the ops with TensorFlow, without looking at any device."""
-    if not _frameworks.is_command_line:
-        _library.report(_loaded().problem)
+    if _frameworks.is_command_line:
+        return
+    problem = _loaded().problem
+    # Keras imports an installed TensorFlow on any backend. The problem then waits for a first op.
+    if _frameworks.keras_backend() in (None, "tensorflow"):
+        _library.report(problem)
 
 
 def ops() -> ModuleType | None:
