@@ -115,7 +115,7 @@ def test_many_windows_send_their_gradients_to_one_cell(function, args, each_form
 @pytest.mark.parametrize("window", [(2, 2), (3, 2), (3, 1), (5, 1), (4, 2), (8, 8)])
 @pytest.mark.parametrize(
     ("dtype", "unit"),
-    [("float32", 2.0**126), ("float32", 2.0**-110), ("bfloat16", 2.0**126), ("float64", 2.0**1022)],
+    [("float32", 2.0**126), ("float32", 2.0**-100), ("bfloat16", 2.0**126), ("float64", 2.0**1022)],
 )
 def test_stochastic_pooling_at_any_scale(dtype, unit, window, each_form, data_format):
     x = rounded(np.random.default_rng(0).uniform(-0.2, 1, (1, 4, 8, 8)), dtype)

@@ -42,7 +42,12 @@ def sum_windows(xp: Arrays, x: Array, dim: int, axis: Axis) -> Array:
     """Sums each window along `dim`. No cell outside a window takes part in its sum."""
     size = xp.shape(x)[dim]
     if shapes.is_static(size) and axis.count(size) == 1 and axis.length >= size:
-        return xp.sum(xp.slice(x, dim, 0, axis.length - axis.padding(size)[0]), dim)
+        cells = min(axis.length - axis.padding(size)[0], size)
+        x = xp.slice(x, dim, 0, cells)
+        while cells > _MOST_PLAIN_TERMS:
+            x, cells = extend(xp, x, dim, 0, cells % 2, 0.0), (cells + 1) // 2
+            x = xp.slice(x, dim, 0, cells) + xp.slice(x, dim, cells, None)
+        return xp.sum(x, dim)
     return reduce_windows(xp, (x,), dim, axis, lambda a, b: (a[0] + b[0],), 0.0)[0]
 
 
