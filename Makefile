@@ -75,8 +75,9 @@ binding: core
 
 build: binding ## Build the core and the binding into tfops/_native
 
-build/binding-has-no-warnings: $(wildcard cc/bindings/*/* cc/core/*.h) | core
-	$(BUILD_BINDING) --werror
+build/binding-has-no-warnings: $(wildcard cc/bindings/*/* cc/core/*.h) | core $(call extras,jax)
+	$(BUILD_BINDING) --framework tensorflow --werror
+	$(BUILD_BINDING) --framework jax --werror
 	@touch $@
 
 # ---- Using and checking the project --------------------------------------------------------------

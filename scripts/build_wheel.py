@@ -1,4 +1,4 @@
-"""Builds the sdist, and a manylinux wheel that carries a binding for every supported TensorFlow."""
+"""Builds the sdist, and a manylinux wheel with a binding for each supported TensorFlow and JAX."""
 
 import argparse
 import os
@@ -10,9 +10,14 @@ import tempfile
 from pathlib import Path
 
 TENSORFLOW_VERSIONS = ("2.20", "2.21", "2.22")
-# Each framework, and the requirement to compile its binding against. `tensorflow` exports all that
-# `tensorflow-cpu` does, and a later patch all that the first does, so one binding serves them all.
-BINDINGS = [("tensorflow", f"tensorflow-cpu=={version}.0") for version in TENSORFLOW_VERSIONS]
+JAX_VERSIONS = {"0.10": (3, 11), "0.11": (3, 12)}  # With the oldest Python that each runs on.
+# Each framework, the requirement to compile its binding against, and the oldest Python for that.
+# `tensorflow` exports all that `tensorflow-cpu` does, and a later patch serves a binding for the
+# first, so one binding serves them all.
+BINDINGS = [
+    *(("tensorflow", f"tensorflow-cpu=={version}.0", (3, 10)) for version in TENSORFLOW_VERSIONS),
+    *(("jax", f"jax=={version}.0", python) for version, python in JAX_VERSIONS.items()),
+]
 CHECKOUT = Path(__file__).resolve().parents[1]
 
 
@@ -26,19 +31,27 @@ def uv(*arguments: str | Path, **variables: str) -> None:
     run(sys.executable, "-m", "uv", *arguments, cwd=CHECKOUT, **variables)
 
 
-def create_environment(folder: Path, *requirements: str) -> Path:
+def create_environment(
+    folder: Path, *requirements: str, oldest_python: tuple[int, int] = (3, 10)
+) -> Path:
     """Creates a virtual environment that holds `requirements`, and returns its interpreter."""
     python = folder / "bin" / "python"
-    uv("venv", "--quiet", "--no-project", "--python", sys.executable, folder)
+    # uv finds another interpreter, or fetches one.
+    base = sys.executable if sys.version_info >= oldest_python else "{}.{}".format(*oldest_python)
+    uv("venv", "--quiet", "--no-project", "--python", base, folder)
     if requirements:
         uv("pip", "install", "--quiet", "--python", python, *requirements)
     return python
 
 
-def add_binding(unpacked_wheel: Path, framework: str, requirement: str) -> None:
+def add_binding(
+    unpacked_wheel: Path, framework: str, requirement: str, oldest_python: tuple[int, int]
+) -> None:
     """Compiles the wheel's own binding sources for one framework, and adds the result to it."""
     with tempfile.TemporaryDirectory() as temporary:
-        python = create_environment(Path(temporary, "environment"), requirement, "numpy", "wrapt")
+        requirements = (requirement, "numpy", "wrapt")
+        folder = Path(temporary, "environment")
+        python = create_environment(folder, *requirements, oldest_python=oldest_python)
         output = Path(temporary, "binding")
         options = ("--framework", framework, "--output", output)
         run(python, "-B", "-m", "tfops", "build", *options, cwd=unpacked_wheel)
@@ -68,8 +81,8 @@ def build_distributions(destination: Path) -> None:
         run(sys.executable, "-m", "wheel", "unpack", "--dest", unpacked, bare_wheel)
         bare_wheel.unlink()
         (unpacked_wheel,) = unpacked.iterdir()
-        for framework, requirement in BINDINGS:
-            add_binding(unpacked_wheel, framework, requirement)
+        for binding in BINDINGS:
+            add_binding(unpacked_wheel, *binding)
         pack_for_manylinux(unpacked_wheel, built)
         run(sys.executable, "-m", "twine", "check", "--strict", *built.glob("keras_tfops-*"))
 

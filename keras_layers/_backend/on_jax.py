@@ -20,6 +20,12 @@ class _OnJax(OnKeras):
     def index_dtype(self) -> str:
         return jax.dtypes.canonicalize_dtype("int64").name
 
+    def is_on_host(self, value: Any) -> bool:
+        if not isinstance(value, jax.Array):
+            return super().is_on_host(value)
+        is_readable = not isinstance(value, jax.core.Tracer) and value.is_fully_addressable
+        return is_readable and all(device.platform == "cpu" for device in value.devices())
+
     def symbolic_size(self, value: Any) -> Size | None:
         return value if jax.export.is_symbolic_dim(value) else None
 

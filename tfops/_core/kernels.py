@@ -2,10 +2,13 @@
 
 import contextlib
 import contextvars
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 
 wants_portable = contextvars.ContextVar("tfops_portable", default=False)
 wants_export = contextvars.ContextVar("tfops_exporting", default=False)
+
+mirrors: list[Callable[[], contextlib.AbstractContextManager[None]]] = []
+"""Contexts that are entered with either switch, for a framework that keys its caches by its own."""
 
 
 def portable() -> contextlib.AbstractContextManager[None]:
@@ -30,6 +33,9 @@ def for_export() -> contextlib.AbstractContextManager[None]:
 def _switched_on(switch: contextvars.ContextVar[bool]) -> Iterator[None]:
     token = switch.set(True)
     try:
-        yield
+        with contextlib.ExitStack() as entered:
+            for mirror in mirrors:
+                entered.enter_context(mirror())
+            yield
     finally:
         switch.reset(token)
