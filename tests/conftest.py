@@ -113,7 +113,8 @@ def device(request):
     """Runs the test with each device as Keras's default, and gives "cpu" or "gpu"."""
     import keras
 
-    with keras.device(f"{request.param}:0"):
+    # On PyTorch, Keras cannot make a seed's variable on "cpu:0".
+    with keras.device(request.param if BACKEND == "torch" else f"{request.param}:0"):
         yield request.param
 
 
