@@ -40,9 +40,14 @@ def test_the_wheel_serves_every_python_and_holds_only_the_product(wheel):
 def test_the_wheel_needs_no_compiler_as_tensorflow_changes_under_it(tmp_path, wheel, distribution):
     environment = Environment(tmp_path)
     environment.uv_install(*(["--no-deps"] if distribution == "tensorflow-cpu" else []), wheel)
+    tried = set()
     for version in TENSORFLOW_VERSIONS:
         for patch in (f"{version}.0", f"{version}.*"):  # The first, and the latest.
             environment.uv_install("--upgrade-package", distribution, f"{distribution}=={patch}")
+            (installed,) = environment.folder.glob("lib/*/site-packages/tensorflow*.dist-info")
+            if installed in tried:
+                continue
+            tried.add(installed)
             seen = environment.train(**NO_COMPILER)
             assert seen["tensorflow"].startswith(f"{version}.")
             assert_trained_natively(seen)
