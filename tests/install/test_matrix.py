@@ -2,6 +2,7 @@
 
 import importlib.metadata
 import json
+import subprocess
 import sys
 import zipfile
 from pathlib import Path
@@ -16,7 +17,8 @@ from tests.install.environment import (
     built_distribution,
     finish,
 )
-from tests.install.sandbox import NO_COMPILER, launcher_that_obeys_permissions, wait_until
+from tests.install.sandbox import DAMAGES, NO_COMPILER, launcher_that_obeys_permissions, wait_until
+from tfops._library import elf
 
 pytestmark = pytest.mark.slow
 
@@ -34,6 +36,23 @@ def test_the_wheel_serves_every_python_and_holds_only_the_product(wheel):
     assert folders == {"tfops", "keras_layers"}
     assert sum("libtfops_binding" in name for name in names) == len(BINDINGS)
     assert not [name for name in names if name.endswith((".pyc", ".lock", ".o"))]
+
+
+def test_the_wheel_keeps_to_its_tag_and_borrows_only_from_tensorflow(wheel):
+    command = [sys.executable, "-m", "auditwheel", "show", "--json", wheel]
+    audit = json.loads(subprocess.check_output(command))
+    assert audit["sym_tag"] in wheel.name
+    assert set(audit["external_libs"]) == {"libtensorflow_cc.so.2", "libtensorflow_framework.so.2"}
+
+
+def test_the_wheels_libraries_keep_their_checksums(wheel, tmp_path):
+    with zipfile.ZipFile(wheel) as archive:
+        libraries = [name for name in archive.namelist() if name.endswith(".so")]
+        assert libraries
+        for library in (Path(archive.extract(name, tmp_path)) for name in libraries):
+            assert elf.is_whole(library)
+            library.write_bytes(DAMAGES["a block of zeros"](library.read_bytes()))
+            assert not elf.is_whole(library)
 
 
 @pytest.mark.parametrize("distribution", ["tensorflow", "tensorflow-cpu"])
