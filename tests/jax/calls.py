@@ -6,11 +6,22 @@ import re
 import jax
 import jax.numpy as jnp
 import numpy as np
+import pytest
 
 from keras_layers import ops
 from tests.support.cases import make_case, separated_values
 from tests.support.kernels import running_natively
+from tests.support.table import NATIVE_OPS
 from tfops._ops.max_unpool import MaxUnpool
+
+# The adapter names no op, so one of each kind is enough for every run.
+KINDS = ("lrn", "max_pool_indices", "max_unpool", "roi_pool", "zero_pad")
+
+
+def each_native_op(rows=NATIVE_OPS):
+    slow = [pytest.mark.slow]
+    params = [pytest.param(op, id=op.name, marks=[] if op.name in KINDS else slow) for op in rows]
+    return pytest.mark.parametrize("op", params)
 
 
 class UnpoolWithoutBatch(MaxUnpool):

@@ -9,9 +9,17 @@ import pytest
 
 import keras_layers
 from keras_layers import ops
-from tests.jax.calls import case_of, check, custom_calls, function_of, normal, with_gradient
+from tests.jax.calls import (
+    case_of,
+    check,
+    custom_calls,
+    each_native_op,
+    function_of,
+    normal,
+    with_gradient,
+)
 from tests.support.kernels import counting_launches, running_natively, running_portable
-from tests.support.table import NATIVE_OPS, OP, each_op
+from tests.support.table import OP
 
 
 def test_the_switch_reaches_a_function_that_is_already_compiled(device):
@@ -22,7 +30,7 @@ def test_the_switch_reaches_a_function_that_is_already_compiled(device):
             check(case, both(case.inputs["x"], case.inputs["dy"]))
 
 
-@each_op(NATIVE_OPS)
+@each_native_op()
 def test_an_export_of_a_native_trace_is_portable(op):
     case = case_of(op)
     both = jax.jit(with_gradient(function_of(case)))

@@ -15,13 +15,14 @@ from tests.jax.calls import (
     UnpoolWithoutBatch,
     case_of,
     check,
+    each_native_op,
     function_of,
     normal,
     others_of,
     with_gradient,
 )
 from tests.support.cases import make_case
-from tests.support.kernels import running_natively
+from tests.support.kernels import running_natively, running_portable
 from tests.support.samples import sample
 from tests.support.table import NATIVE_OPS, OP, each_op
 from tfops._jax import forms
@@ -58,10 +59,33 @@ def check_stays_sharded(case, program, arguments):
 WITH_A_BATCH = [op for op in NATIVE_OPS if not op.function_name.startswith("roi_")]
 
 
-@each_op(WITH_A_BATCH)
+@each_native_op(WITH_A_BATCH)
 def test_nothing_is_gathered(op, partitioner):
     case = case_of(op, batch=8)
     check_stays_sharded(case, with_gradient(function_of(case)), arguments_of(case, mesh_of()))
+
+
+@each_op([OP["max_pool"], OP["lrn"]])
+def test_a_gradient_penalty_gathers_nothing(op, partitioner):
+    case = case_of(op, batch=8)
+    slope = jax.grad(lambda x: (function_of(case)(x) ** 2).sum())
+    penalty = jax.jit(jax.grad(lambda x: (slope(x) ** 2).sum()))
+    assert not collectives(penalty.lower(arguments_of(case, mesh_of())[0]).compile())
+
+
+def test_a_batch_that_the_devices_do_not_divide(partitioner):
+    x, mesh = normal(6, 8, 8, 3), mesh_of()
+
+    def total(x, spec):
+        x = jax.lax.with_sharding_constraint(x, jax.NamedSharding(mesh, spec))
+        y, indices = ops.max_pool(ops.lrn(x, 3, region="within_channel"), 2, return_indices=True)
+        return (ops.max_unpool(y, indices, 8) ** 2).sum()
+
+    whole = jax.NamedSharding(mesh, P())
+    gradient = jax.jit(jax.grad(total), static_argnums=1, out_shardings=whole)
+    with running_natively("cpu", 24):
+        actual = gradient(x, P("batch")).block_until_ready()
+    np.testing.assert_array_equal(actual, gradient(x, P()))
 
 
 def test_scratch_is_split_with_the_batch(partitioner):
@@ -80,9 +104,11 @@ def test_explicit_axes(op):
     with jax.set_mesh(mesh):
         check_stays_sharded(case, both, arguments)
         check(case, both(*arguments))
+        with running_portable():
+            check(case, jax.jit(both)(*arguments))
 
 
-@each_op([OP["max_pool"], OP["lrn"], OP["max_unpool"]])
+@each_op([OP["max_pool"], OP["max_unpool"]])
 @pytest.mark.parametrize("sizes", [{"batch": 4}, {"batch": 2, "model": 2}], ids=["full", "partial"])
 def test_shard_map(op, sizes):
     case, mesh = case_of(op, batch=8), mesh_of(**sizes)

@@ -7,9 +7,16 @@ import pytest
 
 import tfops
 from keras_layers import ops
-from tests.jax.calls import case_of, custom_calls, function_of, normal, with_gradient
+from tests.jax.calls import (
+    case_of,
+    custom_calls,
+    each_native_op,
+    function_of,
+    normal,
+    with_gradient,
+)
 from tests.support.kernels import running_natively
-from tests.support.table import NATIVE_OPS, each_op
+from tests.support.table import NATIVE_OPS
 
 
 def test_a_window_too_long_for_byte_offsets_needs_no_64_bit_mode(device):
@@ -86,7 +93,7 @@ def lowered_for(platform, case):
     return traced.lower(lowering_platforms=(platform,)).as_text()
 
 
-@each_op(NATIVE_OPS)
+@each_native_op()
 def test_a_gpu_gets_the_custom_call_except_for_zero_padding(op):
     if not tfops.info()["cuda_architectures"]:
         pytest.skip("needs a core with CUDA")

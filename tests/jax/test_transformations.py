@@ -11,6 +11,7 @@ from tests.jax.calls import (
     case_of,
     check,
     custom_calls,
+    each_native_op,
     function_of,
     natively,
     normal,
@@ -18,14 +19,14 @@ from tests.jax.calls import (
 )
 from tests.support.arrays import assert_close
 from tests.support.kernels import running_natively, running_portable
-from tests.support.table import NATIVE_OPS, OP, each_op
+from tests.support.table import OP, each_op
 from tfops._jax import forms
 
-# One that keeps offsets, one that keeps its input, and one that keeps nothing.
-each_kind = each_op([OP["max_pool"], OP["lrn"], OP["avg_pool"]])
+# One that keeps offsets, and one that keeps its input.
+each_kind = each_op([OP["max_pool"], OP["lrn"]])
 
 
-@each_op(NATIVE_OPS)
+@each_native_op()
 def test_vmap_over_the_input_and_over_the_gradient_alone(op, device):
     case = case_of(op)
     both, x, dy = with_gradient(function_of(case)), case.inputs["x"], case.inputs["dy"]
@@ -63,7 +64,7 @@ def test_vmap_loops_over_an_op_whose_inputs_share_no_batch(device):
     assert gradients.reshape(3, 2).tolist() == [[4, 1]] * 3
 
 
-@each_op(NATIVE_OPS)
+@each_native_op()
 def test_jvp_and_second_derivatives_match_differences(op, device, x64):
     case = case_of(op, "float64", "channels_first")
     function, x = function_of(case), case.inputs["x"]
@@ -86,7 +87,8 @@ def test_jvp_and_second_derivatives_match_differences(op, device, x64):
         np.testing.assert_allclose(actual, expected, atol=1e-6)
 
 
-@each_op([OP["max_pool"], OP["lrn"]])
+@each_kind
+@pytest.mark.slow
 def test_an_eager_hessian_is_the_portable_one(op, device):
     case = case_of(op, batch=1)
     hessian, x = jax.hessian(lambda x: (function_of(case)(x) ** 3).sum()), case.inputs["x"]

@@ -12,7 +12,7 @@ import numpy as np
 from jax.extend.core import Primitive
 from jax.extend.mlir import ir
 from jax.extend.mlir.dialects import stablehlo
-from jax.interpreters import mlir
+from jax.interpreters import batching, mlir
 
 from tfops import _library
 from tfops._core.arrays import Array
@@ -72,6 +72,15 @@ def _binding() -> ctypes.CDLL:
 
 def _result_types(*operands: Any, launch: _Launch) -> list[Any]:
     return types.like(operands[0], launch.on(types.of(operands)).outputs)
+
+
+def _join_samples(
+    operands: Tensors, axes: Sequence[int | None], *, launch: _Launch
+) -> tuple[list[Array], list[int]]:
+    """Undoes a `vmap` over batches of one, which maps the first axis of all but an extent."""
+    joined = [x if axis is None else x[:, 0] for x, axis in zip(operands, axes, strict=True)]
+    results = [y[:, None] for y in _raw_p.bind(*joined, launch=launch)]
+    return results, [0] * len(results)
 
 
 def _lower(context: Any, *operands: Any, launch: _Launch, device: int) -> Sequence[Any]:
@@ -149,5 +158,6 @@ def _along_the_batch(operands: Sequence[Any], results: Sequence[Any]) -> dict[st
 _raw_p = Primitive("tfops_raw")
 _raw_p.multiple_results = True
 _raw_p.def_abstract_eval(_result_types)
+batching.primitive_batchers[_raw_p] = _join_samples
 mlir.register_lowering(_raw_p, functools.partial(_lower, device=calls.CPU), "cpu")
 mlir.register_lowering(_raw_p, functools.partial(_lower, device=_ANY_GPU))

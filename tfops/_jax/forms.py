@@ -10,7 +10,7 @@ import jax.numpy as jnp
 from tfops._core import kernels, shapes
 from tfops._core.arrays import Array
 from tfops._core.op import Op, Tensors
-from tfops._jax import binding
+from tfops._jax import binding, meshes
 from tfops._jax.arrays import ARRAYS
 
 if hasattr(jax, "make_user_context"):  # A JAX without it is too old for the native kernels.
@@ -29,8 +29,17 @@ def apply(op: Op, *inputs: Array) -> Any:
     switched = kernels.wants_portable.get() or kernels.wants_export.get()
     is_float = jnp.issubdtype(inputs[0].dtype, jnp.floating)
     native = _native(op, inputs) if is_static and is_float and not switched else None
-    results = native(op, inputs) if native else op.portable(ARRAYS, inputs)
+    if native:
+        results = native(op, inputs)
+    elif binding.is_tested():
+        results = meshes.apply(_portable, op, inputs)
+    else:
+        results = _portable(op, *inputs)
     return results[0] if len(results) == 1 else results
+
+
+def _portable(op: Op, *inputs: Array) -> Tensors:
+    return op.portable(ARRAYS, inputs)
 
 
 def _native(op: Op, inputs: Tensors) -> Callable[[Op, Tensors], Tensors] | None:
@@ -39,7 +48,7 @@ def _native(op: Op, inputs: Tensors) -> Callable[[Op, Tensors], Tensors] | None:
         return None
     if not _rehearsed:
         try:
-            from tfops._jax import meshes, primitive
+            from tfops._jax import primitive
 
             native = functools.partial(meshes.apply, primitive.apply)
             if not binding.is_tested():

@@ -34,6 +34,11 @@ def _compiled(step: Step) -> Callable[..., Tensors]:
     return jax.jit(tfops)
 
 
+@functools.lru_cache(maxsize=4096)
+def _compiled_portable(step: Step) -> Callable[..., Tensors]:
+    return jax.jit(step.portable)
+
+
 def _run(*operands: Array, step: Step) -> Tensors:
     if not jax.config.jax_disable_jit:
         return _compiled(step)(*operands)
@@ -104,7 +109,7 @@ def _jvp_of_linear(step: Linear, primals: Tensors, tangents: Tensors) -> tuple[T
     if moved:
 
         def at(*points: Array) -> Tensors:
-            return step.portable(*varied, *_replaced(held, moved, points))
+            return _compiled_portable(step)(*varied, *_replaced(held, moved, points))
 
         terms.append(jax.jvp(at, [held[i] for i in moved], [d_held[i] for i in moved])[1])
     return outputs, [functools.reduce(ad.add_tangents, each) for each in zip(*terms, strict=True)]

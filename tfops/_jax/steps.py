@@ -114,7 +114,9 @@ class Linear(Step):
         kept = op.kept(ARRAYS, self._raw, self._inputs(operands), outputs)
         if self.backward:
             return op.backward(self._raw, varied[0], kept)
-        return (op.tangent(ARRAYS, self._raw, varied, kept),)
+        if is_linear(op) or not self.batchwise or 0 in self.inputs[0].shape:
+            return (op.tangent(ARRAYS, self._raw, varied, kept),)
+        return (self._tangent_by_sample(varied, kept),)
 
     def portable(self, *operands: Array) -> Tensors:
         op, (varied, _) = self.op, self.split(operands)
@@ -132,6 +134,16 @@ class Linear(Step):
         if self.backward:
             return jax.vjp(y_of, *inputs[:count])[1](varied[0])
         return (jax.jvp(y_of, inputs[:count], varied)[1],)
+
+    def _tangent_by_sample(self, tangents: Tensors, kept: Tensors) -> Array:
+        """Such a tangent gathers cells. XLA splits a gather only if it is seen to keep samples."""
+        axes = tuple(None if name == EXTENT else 0 for name in self.op.keeps)
+
+        def of_sample(tangents: Tensors, kept: Tensors) -> Array:
+            kept = tuple(x if axis is None else x[None] for x, axis in zip(kept, axes, strict=True))
+            return self.op.tangent(ARRAYS, self._raw, tuple(x[None] for x in tangents), kept)[0]
+
+        return jax.vmap(of_sample, (0, axes))(tangents, kept)
 
     def _inputs(self, operands: Tensors) -> Tensors:
         """Returns the op's inputs, with zeros for those whose values the map does not need."""
