@@ -33,7 +33,7 @@ class OpCall(keras.Operation):
 
     def call(self, *args: Any, **kwargs: Any) -> Any:
         """Runs the function."""
-        return DEFINITIONS[self.function](FRAMEWORK, *args, **kwargs)
+        return FRAMEWORK.call(self.function, args, kwargs)
 
     def compute_output_spec(self, *args: Any, **kwargs: Any) -> Any:
         """Checks the arguments, and returns the symbolic result."""
@@ -45,15 +45,13 @@ class OpCall(keras.Operation):
 
 
 def _on_keras(name: str) -> Callable[..., Any]:
-    definition = DEFINITIONS[name]
-
     def function(*args: Any, **kwargs: Any) -> Any:
         for value in (*args, *kwargs.values()):
             if isinstance(value, keras.KerasTensor):
                 return OpCall(name)(*args, **kwargs)
-        return definition(FRAMEWORK, *args, **kwargs)
+        return FRAMEWORK.call(name, args, kwargs)
 
-    dressed_as(definition, function).__module__ = __name__
+    dressed_as(DEFINITIONS[name], function).__module__ = __name__
     return function
 
 

@@ -12,7 +12,7 @@ from tfops import _library
 
 NAMES = ("tensorflow", "jax", "torch")
 # Each of these has `status()`, and `target()` if the framework needs a compiled binding.
-_BINDING_MODULES = {"tensorflow": "tfops._tensorflow.binding", "jax": "tfops._jax.binding"}
+_BINDING_MODULES = {name: f"tfops._{name}.binding" for name in NAMES}
 
 # `python -m tfops` sets this, so that importing a framework loads no binding: the command chooses
 # where to build one, and explains a failure to load.

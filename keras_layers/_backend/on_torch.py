@@ -6,41 +6,93 @@ from typing import Any
 import keras
 import numpy as np
 import torch
+from torch.fx.experimental.symbolic_shapes import guard_scalar
 
 from keras_layers._backend.generic import OnKeras
 from tfops._core import replay
 from tfops._core.arrays import Array
+from tfops._core.framework import DEFINITIONS
 from tfops._core.shapes import Size
-from tfops._torch import forms, recompute
+from tfops._torch import draws, forms, recompute
+
+_FLOAT_TYPES = frozenset({torch.float16, torch.bfloat16, torch.float32, torch.float64})
 
 
 class _OnTorch(OnKeras):
     apply = staticmethod(forms.apply)
 
+    def call(self, name: str, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+        if not torch.compiler.is_dynamo_compiling():
+            return DEFINITIONS[name](self, *args, **kwargs)
+        if isinstance(seed := kwargs.get("seed"), keras.random.SeedGenerator):
+            # The graph cannot hold the generator, but it can hold the change of its state.
+            kwargs = {**kwargs, "seed": None if kwargs.get("training") is False else _step(seed)}
+        keywords = {key: _for_graph(value) for key, value in kwargs.items()}
+        return _as_one_node(name, *[_for_graph(value) for value in args], **keywords)
+
+    def floats(self, name: str, value: Any, dtype_hint: Any = None) -> Array:
+        if type(value) is torch.Tensor and value.dtype in _FLOAT_TYPES and _is_dense(value):
+            return value
+        return super().floats(name, value, dtype_hint)
+
+    def convert(self, name: str, value: Any, dtype_hint: Any = None) -> Array:
+        x = super().convert(name, value, dtype_hint)
+        if not _is_dense(x):
+            kind = "a nested tensor" if x.is_nested else f"a tensor of layout {x.layout}"
+            raise TypeError(f"`{name}` must be a dense tensor or an array. Received: {kind}")
+        return x
+
     def dtype_for(self, value: Any) -> str | None:
-        # Keras would narrow it.
-        return "float64" if isinstance(value, np.ndarray) and value.dtype == np.float64 else None
+        # Keras would narrow these.
+        is_wide = isinstance(value, np.ndarray) and value.dtype in (np.float64, np.int64)
+        return value.dtype.name if is_wide else None
+
+    def dtype_name(self, x: Array) -> str:
+        return str(x.dtype).removeprefix("torch.")
+
+    def as_indices(self, x: Array) -> Array:
+        return x.long()
 
     def symbolic_size(self, value: Any) -> Size | None:
         if torch.is_tensor(value) and torch.jit.is_tracing():
             return value if value.ndim == 0 and value.dtype == torch.int64 else None
         return value if isinstance(value, torch.SymInt) else None
 
-    def next_seed(self, seed: Any) -> Any:
-        is_stateful = seed is None or isinstance(seed, keras.random.SeedGenerator)
-        if not (is_stateful and (passes := recompute.passes())):
-            return seed
-        # Keras seeds PyTorch with this sum, so a block draws what it would without a checkpoint.
-        return replay.replayed(
-            lambda: int((seed or keras.random.SeedGenerator()).next().sum()), passes
-        )
+    def parse_seed(self, seed: Any) -> Any:
+        if isinstance(pair := super().parse_seed(seed), list):
+            halves = [torch.as_tensor(half, dtype=torch.int64, device="cpu") for half in pair]
+            return torch.stack(halves)
+        return pair
+
+    def next_seed(self, seed: Any) -> Array | None:
+        if not isinstance(seed, keras.random.SeedGenerator):
+            return seed  # A checkpoint restores PyTorch's own state, which serves None.
+        return replay.replayed(lambda: _step(seed), recompute.passes())
 
     def draws(self, x: Array, shape_for: Callable[[Any], Sequence[Size]], seed: Any) -> Array:
-        if seed is not None and not isinstance(seed, int | keras.random.SeedGenerator):
-            # Keras seeds PyTorch with one integer, which must tell (1, 2) from (2, 1).
-            halves = [int(half) % 2**64 for half in seed]
-            seed = int(np.random.SeedSequence(halves).generate_state(1)[0] >> 1)
-        return super().draws(x, shape_for, seed)
+        return draws.uniform(shape_for(tuple(x.shape)), seed, x.device)
+
+
+def _is_dense(x: Array) -> bool:
+    return x.layout is torch.strided and not x.is_nested
+
+
+def _step(generator: Any) -> Array:
+    """Returns the seed that draws what `keras.random.uniform` would draw from `generator`."""
+    return torch.nn.functional.pad(generator.next().sum(0, keepdim=True) % 2**32, (0, 1))
+
+
+def _for_graph(value: Any) -> Any:
+    """Replaces what a graph cannot hold: a variable, and a setting that Dynamo left free."""
+    if isinstance(value, keras.Variable):
+        return value.value
+    return guard_scalar(value) if type(value) is float else value
+
+
+@torch.compiler.allow_in_graph
+def _as_one_node(name: str, *args: Any, **kwargs: Any) -> Any:
+    """Dynamo does not look in here. The compiler behind it runs this, and records the launches."""
+    return torch.compiler.disable(DEFINITIONS[name])(FRAMEWORK, *args, **kwargs)
 
 
 FRAMEWORK = _OnTorch()

@@ -57,6 +57,10 @@ class Framework(abc.ABC):
         """Turns what `parse_seed` has returned into the seed of this call's draws."""
         return seed
 
+    def call(self, name: str, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+        """Runs a function of `DEFINITIONS` on this framework."""
+        return DEFINITIONS[name](self, *args, **kwargs)
+
     def index_dtype(self) -> str:
         """Returns the type of indices."""
         return "int64"

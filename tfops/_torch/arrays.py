@@ -8,8 +8,14 @@ from tfops._core import shapes
 from tfops._core.arrays import Array, Arrays
 from tfops._core.shapes import Size
 
+_TRACED_AS_ONE = (
+    " An export to ONNX traces each size that is None as 1: give the sizes in `input_signature`."
+)
+
 shapes.at_most.register(torch.Tensor, lambda size, limit: size.clamp(max=limit))
 shapes.not_negative.register(torch.Tensor, lambda size: size.clamp(min=0))
+shapes.at_most.register(torch.SymInt, torch.sym_min)
+shapes.not_negative.register(torch.SymInt, lambda size: torch.sym_max(size, 0))
 
 
 class TorchArrays(Arrays):
@@ -19,10 +25,8 @@ class TorchArrays(Arrays):
         self._device = device
 
     def shape(self, x: Array) -> tuple[Size, ...]:
-        # A trace gives all sizes as tensors, and does not say which of them the file leaves free.
-        if torch.jit.is_tracing():
-            return tuple(x.shape)
-        return (x.shape[0], *map(int, x.shape[1:]))
+        # `torch.jit.trace` gives all sizes as tensors, and does not say which the file leaves free.
+        return tuple(x.shape)
 
     def widen(self, x: Array) -> Array:
         return x.float() if x.dtype.itemsize == 2 else x
@@ -74,17 +78,16 @@ class TorchArrays(Arrays):
         return x.detach()
 
     def require_all(self, x: Array, conditions: Array, message: str, values: Array) -> Array:
-        on_host = self._device.type == "cpu" and not torch.compiler.is_compiling()
-        if on_host and not conditions.all():
+        conditions, values = torch.func.debug_unwrap(conditions), torch.func.debug_unwrap(values)
+        # A compiler's tensors are of a subclass, and have no values.
+        if conditions.is_cpu and type(conditions) is torch.Tensor and not conditions.all():
             raise ValueError(f"{message} from {int(values.min())} to {int(values.max())}")
         return x
 
-    def require_fit(self, x: Array, fits: Array, label: str, message: str) -> Array:  # noqa: ARG002
+    def require_fit(self, x: Array, fits: Array, label: str, message: str) -> Array:
         if not fits:
-            raise ValueError(
-                f"{message} {tuple(map(int, x.shape))}. An export to ONNX traces each size that "
-                "is None as 1: give the sizes in `input_signature`."
-            )
+            advice = _TRACED_AS_ONE if torch.jit.is_tracing() else ""
+            raise ValueError(f"{message} {tuple(map(int, x.shape))}.{advice}")
         return x
 
     def extent(self, sizes: Sequence[Size]) -> Array:

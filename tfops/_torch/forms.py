@@ -1,15 +1,40 @@
-"""Runs an `Op` on PyTorch."""
+"""Runs an `Op` on PyTorch, as native kernels or as its portable form."""
 
 from typing import Any
 
-from tfops._core import shapes
+import torch
+
+from tfops._core import kernels, shapes
 from tfops._core.arrays import Array
-from tfops._core.op import Op
+from tfops._core.op import Op, Tensors
+from tfops._torch import binding
 from tfops._torch.arrays import TorchArrays
 
 
 def apply(op: Op, *inputs: Array) -> Any:
     """Checks the inputs' shapes, and returns `y`, or a tuple if there are several results."""
-    op.result_shape([shapes.known(x.shape) for x in inputs])
-    results = op.portable(TorchArrays(inputs[0].device), inputs)
+    if torch.compiler.is_dynamo_compiling():  # It could not take the call whole, and looks inside.
+        return torch.compiler.disable(apply)(op, *inputs)
+    x = inputs[0]
+    if len(inputs) > 1:
+        inputs = tuple([each if each.device == x.device else each.to(x.device) for each in inputs])
+    results = None
+    if not (kernels.wants_portable.get() or is_exporting()):
+        native = binding.native_on("cpu" if x.is_cpu else "cuda" if x.is_cuda else "other")
+        results = native and native.run(op, inputs)
+    results = results or _portable(op, inputs)
     return results[0] if len(results) == 1 else results
+
+
+def is_exporting() -> bool:
+    """Tells whether the ops are being recorded for a program that runs without this package."""
+    return kernels.wants_export.get() or torch.jit.is_tracing() or torch.compiler.is_exporting()
+
+
+def _portable(op: Op, inputs: Tensors) -> Tensors:
+    op.result_shape([shapes.known(x.shape) for x in inputs])
+    device = inputs[0].device
+    if torch.amp.is_autocast_available(device.type) and torch.is_autocast_enabled(device.type):
+        with torch.autocast(device.type, enabled=False):  # The kernels keep the type too.
+            return op.portable(TorchArrays(device), inputs)
+    return op.portable(TorchArrays(device), inputs)

@@ -1,0 +1,61 @@
+"""One small call of each kind of op. The reference is its portable form."""
+
+import contextlib
+
+import pytest
+import torch
+
+import tfops
+from keras_layers import ops
+from tests.support.kernels import running_natively
+
+SHAPE = (2, 7, 6, 5)
+
+
+def unpool(x, **layout):
+    y, indices = ops.max_pool(x, 3, 2, return_indices=True, **layout)
+    size = x.shape[2:] if layout.get("data_format") == "channels_first" else x.shape[1:-1]
+    return ops.max_unpool(y, indices, tuple(size), **layout)
+
+
+CALLS = {
+    "lrn": lambda x, **layout: ops.lrn(x, 3, 0.7, **layout),
+    "pad": lambda x, **layout: ops.zero_pad(x, ((1, 0), (2, 1)), **layout),
+    "max": lambda x, **layout: ops.max_pool(x, 3, 2, ceil_mode=True, **layout),
+    "ties": lambda x, **layout: ops.max_pool(x, (2, 3), 2, "same", ties="all", **layout),
+    "avg": lambda x, **layout: ops.avg_pool(x, 3, (2, 1), 1, **layout),
+    "sample": lambda x, **layout: ops.stochastic_pool(x, 2, training=True, seed=(3, 4), **layout),
+    "weighted": lambda x, **layout: ops.stochastic_pool(x, 3, 2, training=False, **layout),
+    "unpool": unpool,
+}
+WITH_NATIVE_TANGENT = ("pad", "max", "avg", "sample", "unpool")
+
+each_call = pytest.mark.parametrize("call", CALLS.values(), ids=CALLS)
+
+
+def random(shape, device, dtype=torch.float64, seed=0):
+    values = torch.randn(shape, generator=torch.Generator().manual_seed(seed), dtype=torch.float64)
+    return values.to("cuda" if device == "gpu" else "cpu", dtype)
+
+
+def permuted(x, data_format):
+    """Returns the same values, with the memory in the other layout."""
+    here, there = (1, -1) if data_format == "channels_first" else (-1, 1)
+    return x.movedim(here, there).contiguous().movedim(there, here)
+
+
+def with_gradient(function, x):
+    """Returns `y`, and the gradient of a loss that weighs its cells differently."""
+    x = x.detach().requires_grad_()
+    y = function(x)
+    return y, *torch.autograd.grad(y.sin().sum(), x)
+
+
+def assert_as_portable(compute, device, launches=1, **tolerances):
+    """Runs `compute` in both forms. The first must launch kernels, unless `launches` is 0."""
+    with running_natively(device, launches) if launches else contextlib.nullcontext():
+        actual = compute()
+    with tfops.portable():
+        expected = compute()
+    torch.testing.assert_close(actual, expected, **tolerances)
+    return actual

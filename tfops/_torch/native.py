@@ -1,0 +1,103 @@
+"""Runs an `Op` as native kernels: directly on plain tensors, and otherwise by the dispatcher."""
+
+import functools
+from collections.abc import Sequence
+from typing import Any
+
+import torch
+
+from tfops._core import shapes
+from tfops._core.arrays import Array
+from tfops._core.op import Op, Raw, Tensors
+from tfops._core.shapes import Size
+from tfops._torch import derivatives, dispatched, internals, layouts
+from tfops._torch.arrays import TorchArrays
+from tfops._torch.launches import Launch
+from tfops._torch.layouts import Memory
+
+
+class Site:
+    """An op on inputs of given shapes and strides, which are checked once.
+
+    Attributes:
+        op: The op.
+        xp: The stock operations on the inputs' device.
+        is_linear: Whether the native `backward` and `tangent` give derivatives of every order.
+    """
+
+    def __init__(self, op: Op, inputs: Sequence[Memory]) -> None:
+        self.op, self.xp = op, TorchArrays(inputs[0].device)
+        self.is_linear = op.has_tangent and not op.curved
+        self._data_format = op.attributes["data_format"]
+        self._x_shape, self._y_shape = inputs[0].shape, _result_shape(op, inputs)
+        self._permuted = layouts.runs_permuted(inputs[:1], self._data_format, preferred=False)
+        self._launches: dict[Any, Launch] = {}
+
+    def direct(self, name: str, /, *inputs: Array, **attributes: Any) -> Tensors:
+        """The `Raw` for plain tensors."""
+        described = layouts.describe(inputs)
+        key = (name, described, *attributes.values())
+        if (launch := self._launches.get(key)) is None:
+            memory = [*map(Memory._make, described)]
+            launch = Launch(name, attributes, memory, self._runs_permuted(memory))
+            self._launches[key] = launch
+        return launch(inputs)
+
+    def raw(self, *, backward: bool = False) -> Raw:
+        """Returns the `Raw` for any tensors, whose outputs have the shape of `y` or of `x`."""
+        return functools.partial(self._any, self._x_shape if backward else self._y_shape)
+
+    def _any(self, shape: Sequence[Size], name: str, /, *inputs: Array, **attrs: Any) -> Tensors:
+        if internals.are_plain(inputs):
+            return self.direct(name, *inputs, **attrs)
+        if any(size is None for size in shape):  # Symbolic sizes of the op's own are its extent.
+            shape = shapes.with_spatial_sizes(shape, inputs[-1].shape[1:], self._data_format)
+        permuted = self._runs_permuted([*map(Memory._make, layouts.describe(inputs))])
+        batched = all(spec.batched for spec in self.op.inputs)
+        return dispatched.launch(name, attrs, inputs, shape, permuted=permuted, batched=batched)
+
+    def _runs_permuted(self, inputs: Sequence[Memory]) -> bool:
+        return layouts.runs_permuted(inputs, self._data_format, preferred=self._permuted)
+
+
+def run(op: Op, inputs: Tensors) -> Tensors | None:
+    """Returns the results, or None if only the portable form can serve this call."""
+    in_forward_mode = internals.in_forward_mode()
+    if not in_forward_mode and internals.are_plain(inputs):
+        site = _plain_site(op, layouts.describe(inputs))
+        if torch.is_grad_enabled():
+            for x in inputs[: op.differentiable_count]:
+                if x.requires_grad:
+                    return derivatives.record_plain(site, *inputs)
+        return site.op.forward(site.xp, site.direct, inputs, keep=False)
+
+    if not internals.can_dispatch(inputs):
+        return None
+    site = Site(op, [*map(Memory._make, layouts.describe(inputs))])
+    if in_forward_mode and not site.is_linear:
+        return None
+    count = op.differentiable_count
+    inputs = (*inputs[:count], *(x.detach() for x in inputs[count:]))
+    # Inside `vmap` a tensor does not say whether it requires a gradient.
+    may_vary = internals.in_transform() or any(x.requires_grad for x in inputs)
+    if in_forward_mode or (may_vary and torch.is_grad_enabled()):
+        return derivatives.record(site, *inputs)[: op.result_count]
+    return op.forward(site.xp, site.raw(), inputs, keep=False)
+
+
+@functools.lru_cache(maxsize=1024)
+def _plain_site(op: Op, inputs: Any) -> Site:
+    return Site(op, [*map(Memory._make, inputs)])
+
+
+def _result_shape(op: Op, inputs: Sequence[Memory]) -> tuple[Size, ...]:
+    """Checks the shapes. A symbolic batch stays out of it, since it may depend on data."""
+
+    def known(shape: Sequence[Size]) -> tuple[Size, ...]:
+        rest = [size if shapes.is_static(size) else internals.HashableSize(size) for size in shape]
+        return (*shapes.known(shape[:1]), *rest[1:])
+
+    batch, *rest = op.result_shape([known(x.shape) for x in inputs])
+    if batch is None:
+        batch = next(x.shape[0] for x, spec in zip(inputs, op.inputs, strict=True) if spec.batched)
+    return (batch, *(size if size is None else size + 0 for size in rest))  # Plain SymInts again.
