@@ -1,19 +1,34 @@
-"""Runs the benchmark: prints tables, and writes JSON and a chart."""
+"""Runs the benchmark on the backend in KERAS_BACKEND: prints tables, writes JSON and a chart."""
 
 import argparse
+import contextlib
 import importlib.util
 import json
 import os
 import platform
 import re
+import sys
+import time
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
 
-from benchmarks import chart, report
+from benchmarks import chart, report, runners
 from benchmarks.cases import ITEM_BYTES
-from benchmarks.results import Result
+from benchmarks.results import PASSES, RATIO_SUITES, Result
 
-_SUITES = ("ops", "sweep", "latency", "growth", "models")
+_SUITES = (*RATIO_SUITES, "latency", "growth", "models")
+_IN_OTHER_PROCESSES = {
+    "torch": ("PyTorch",),
+    "compile": ("torch.compile",),
+    "onnx": ("ONNX Runtime",),
+}
+_PEERS = {"stock": ("stock",), "xla": ("stock XLA", "slices XLA"), **_IN_OTHER_PROCESSES}
+_PEERS |= {
+    "tensorflow": _PEERS["stock"] + _PEERS["xla"],
+    "all": sum(_PEERS.values(), ()),
+    "none": (),
+}
 
 
 def _parser() -> argparse.ArgumentParser:
@@ -21,84 +36,128 @@ def _parser() -> argparse.ArgumentParser:
     add = parser.add_argument
     add("--suites", nargs="+", choices=_SUITES, default=["ops"], help="default: ops")
     add("--device", choices=("cpu", "gpu"), help="default: the GPU, if there is one")
-    add("--dtypes", nargs="+", choices=ITEM_BYTES, help="of ops; default: float32, 16-bit on a GPU")
-    add("--peers", choices=("all", "tensorflow", "none"), default="all", help="default: all")
-    add("--match", default="", metavar="TEXT", help="only the cases whose name holds TEXT")
+    add("--match", nargs="+", default=[""], metavar="TEXT", help="rows whose name holds a TEXT")
+    add("--dtypes", nargs="+", choices=ITEM_BYTES, help="default: those of each suite")
+    add("--layouts", nargs="+", choices=("last", "first"), default=["last", "first"])
+    add("--passes", nargs="+", choices=PASSES, help="'both' is forward + backward")
+    add("--peers", nargs="+", choices=_PEERS, help="default: those of the backend")
     add("--batch", type=int, help="an even batch size to use in place of the standard ones")
-    add("--output", type=Path, metavar="JSON", help="default: build/bench/DEVICE.json")
+    add("--list", action="store_true", help="time nothing: print the names of the rows")
+    add("--output", type=Path, metavar="JSON", help="default: build/bench/BACKEND-DEVICE.json")
     add("--show", type=Path, metavar="JSON", help="time nothing: print and draw an earlier run")
     return parser
 
 
 def _processor() -> str:
+    import tfops
+
     cpuinfo = Path("/proc/cpuinfo").read_text(encoding="utf-8")
     names = re.findall(r"model name\s*: (.*)", cpuinfo) or [platform.machine()]
-    return f"{len(os.sched_getaffinity(0))} cores of {names[0]}"
+    return f"{len(os.sched_getaffinity(0))} cores of {names[0]} ({tfops.info()['instruction_set']})"
 
 
-def _run(parser: argparse.ArgumentParser, options: argparse.Namespace) -> Path:
-    os.environ.setdefault("TF_FORCE_GPU_ALLOW_GROWTH", "true")  # The peers need room too.
+def _backend(parser: argparse.ArgumentParser, options: argparse.Namespace) -> runners.Backend:
+    name = os.environ.setdefault("KERAS_BACKEND", "tensorflow")
+    if name not in ("tensorflow", "jax", "torch"):
+        parser.error(f"KERAS_BACKEND must be tensorflow, jax or torch, got {name!r}")
     os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "2")
-    os.environ.update(TFOPS_KERNELS="native", KERAS_BACKEND="tensorflow")
+    os.environ.setdefault("TF_FORCE_GPU_ALLOW_GROWTH", "true")  # The peers need room too.
+    if {"all", *_IN_OTHER_PROCESSES}.intersection(options.peers or ()):
+        os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")
+    # JAX would otherwise run several calls at once on a CPU.
+    os.environ.update(TFOPS_KERNELS="native", JAX_CPU_ENABLE_ASYNC_DISPATCH="false")
     if options.device == "cpu":
-        os.environ["CUDA_VISIBLE_DEVICES"] = "-1"
-    import tensorflow as tf
+        os.environ.update(CUDA_VISIBLE_DEVICES="-1", JAX_PLATFORMS="cpu")
+    backend = runners.keras_backend()
+    if options.device == "gpu" and backend.device != "gpu":
+        parser.error(f"--device gpu was given, but {backend.version} sees no GPU")
+    return backend
 
+
+def _run(parser: argparse.ArgumentParser, options: argparse.Namespace) -> int:
+    backend = _backend(parser, options)
     from benchmarks.suites import Suites
-    from tfops import _library
 
-    gpus = tf.config.list_physical_devices("GPU")
-    if options.device == "gpu" and not gpus:
-        parser.error("--device gpu was given, but TensorFlow sees no GPU")
-    device = "gpu" if gpus else "cpu"
-    dtypes = options.dtypes or (["float32", "bfloat16", "float16"] if gpus else ["float32"])
-    suites = Suites(device, dtypes, options.match, options.batch, options.peers)
-    run: dict[str, Any] = {
-        "hardware": tf.config.experimental.get_device_details(gpus[0])["device_name"]
-        if gpus
-        else f"{_processor()} ({_library.instruction_set()})",
-        "tensorflow": tf.__version__,
-        "suites": {},
-    }
-    print(f"{run['hardware']}, TensorFlow {run['tensorflow']}")
-    path: Path = options.output or Path("build/bench") / f"{device}.json"
+    peers = [name for key in options.peers or backend.usual_peers for name in _PEERS[key]]
+    layouts = [f"channels_{layout}" for layout in options.layouts]
+    suites = Suites(backend, peers, layouts, options.dtypes, options.passes, options.batch)
+    plan = [
+        (suite, name, measured)
+        for suite in options.suites
+        for name, measured in getattr(suites, suite)()
+        if any(text in name for text in options.match)
+    ]
+    for text in options.match:
+        if not any(text in name for _, name, _ in plan):
+            parser.error(f"--match {text!r} fits no row of {options.suites}: see --list")
+    if options.list:
+        print("\n".join(f"{suite}: {name}" for suite, name, _ in plan))
+        return 0
+
+    hardware = backend.gpu_name() if backend.device == "gpu" else _processor()
+    run = {"hardware": hardware, "framework": backend.version, "suites": {}, "failures": []}
+    print(f"{hardware}, {backend.version}", flush=True)
+    default = Path("build/bench") / f"{os.environ['KERAS_BACKEND']}-{backend.device}.json"
+    path: Path = options.output or default
     path.parent.mkdir(parents=True, exist_ok=True)
-    for suite in options.suites:
-        rows: list[dict[str, Any]] = []
-        for row in getattr(suites, suite)():
-            rows.append(row)
-            run["suites"][suite] = rows
-            # After every case, so that a run that is cut short keeps what it has.
+    with contextlib.closing(suites.other_processes):
+        for suite, name, measured in plan:
+            _add_row(run, suite, name, measured)
+            # After every row, so that a run that is cut short keeps what it has.
             partial = path.with_suffix(".partial")
             partial.write_text(json.dumps(run, indent=1), encoding="utf-8")
             partial.replace(path)
-        if not rows:
-            parser.error(f"--match {options.match!r} fits no case of the suite {suite}")
-        report.show(suite, rows)
-    print(f"\nWrote {path}")
-    return path
+    _show(run, path)
+    print(f"Wrote {path}")
+    return 1 if run["failures"] else 0
 
 
-def main() -> None:
-    """Runs the command line."""
-    parser = _parser()
-    options = parser.parse_args()
-    if options.batch is not None and (options.batch < 2 or options.batch % 2):
-        parser.error(f"--batch must be even and positive, got {options.batch}")
-    path = options.show or _run(parser, options)
+def _add_row(run: dict[str, Any], suite: str, name: str, measured: Callable[[], Any]) -> None:
+    from benchmarks.measure import described
+
+    start = time.perf_counter()
     try:
-        run = json.loads(path.read_text(encoding="utf-8"))
-        suites = run["suites"]
-    except (OSError, ValueError, KeyError, TypeError) as error:
-        parser.error(f"{path} is not a file that the benchmark wrote: {error}")
-    if options.show:
-        for suite, rows in suites.items():
-            report.show(suite, rows)
-    if "ops" in suites and importlib.util.find_spec("matplotlib"):
+        row = measured()
+    except Exception as error:  # noqa: BLE001 - The other rows are still worth having.
+        line, failed = described(error), True
+    else:
+        run["suites"].setdefault(suite, []).append(row)
+        line = report.line(suite, row)
+        failed = Result.from_json(row).failed if suite in RATIO_SUITES else "failure" in row
+    if failed:
+        run["failures"].append(f"{suite}: {name}")
+    print(f"[{time.perf_counter() - start:.1f} s] {name}: {line}", flush=True)
+
+
+def _show(run: dict[str, Any], path: Path) -> None:
+    for suite, rows in run["suites"].items():
+        report.show(suite, rows)
+    print()
+    for failure in run.get("failures", ()):
+        print(f"FAILED {failure}")
+    results = [Result.from_json(row) for row in run["suites"].get("ops", ())]
+    if results and "both" in results[0].floors and importlib.util.find_spec("matplotlib"):
         picture = path.with_suffix(".svg")
-        chart.draw([Result.from_json(row) for row in suites["ops"]], run["hardware"], picture)
+        chart.draw(results, f"{run['hardware']}, {run.get('framework', 'TensorFlow')}", picture)
         print(f"Wrote {picture}")
 
 
+def main(argv: Sequence[str] | None = None) -> int:
+    """Runs the command line. The status is 1 if one of our ops failed or was wrong."""
+    parser = _parser()
+    options = parser.parse_args(argv)
+    if options.batch is not None and (options.batch < 2 or options.batch % 2):
+        parser.error(f"--batch must be even and positive, got {options.batch}")
+    if not options.show:
+        return _run(parser, options)
+    try:
+        run = json.loads(options.show.read_text(encoding="utf-8"))
+        run["suites"].items()
+    except (OSError, ValueError, KeyError, TypeError, AttributeError) as error:
+        parser.error(f"{options.show} is not a file that the benchmark wrote: {error}")
+    _show(run, options.show)
+    return 0
+
+
 if __name__ == "__main__":
-    main()
+    sys.exit(main())

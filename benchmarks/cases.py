@@ -1,20 +1,26 @@
-"""What is timed: the headline cases, and the sweep around them."""
+"""What is timed: the headline cases, the rest of the family, the hardest, and a sweep."""
 
 import dataclasses
 import math
-from collections.abc import Iterable
+from typing import TypeVar
 
 LAYOUTS = ("channels_last", "channels_first")
 ITEM_BYTES = {"float16": 2, "bfloat16": 2, "float32": 4, "float64": 8}
 # Near 1, so that a wrong sum shows in the check.
 LRN_ALPHA = 1.0
+ROI_SAMPLES = 2
+
+_T = TypeVar("_T")
 
 
 @dataclasses.dataclass(frozen=True)
 class Case:
-    """One op on square images.
+    """One op on a batch of images, which are square unless they have a `width`.
 
-    `op` is "lrn", "lrn_within", "max", "avg", "stochastic", "stochastic_inference" or "pad".
+    `op` is "lrn", "lrn_within", "max", "avg", "lp", "stochastic", "stochastic_inference", "pad" or
+    "roi_align". An `adaptive` case asks for its result's size, and its bins must be the windows
+    that `size` and `stride` give. "roi_align" makes `size` × `size` cells of each of an image's
+    `boxes`. In the tables below, `batch` is that of a GPU.
     """
 
     op: str
@@ -24,9 +30,14 @@ class Case:
     stride: int = 1
     padding: int = 0
     ceil_mode: bool = False
+    rate: int = 1
+    adaptive: bool = False
+    mode: str = "constant"
     beta: float = 0.75
+    boxes: int = 0
+    width: int | None = None
     axes: int = 2
-    batch: int = 1
+    batch: int = 512
     dtype: str = "float32"
     data_format: str = "channels_last"
 
@@ -46,53 +57,100 @@ class Case:
         if self.is_lrn:
             settings = f"{self.size}" + (f" beta {self.beta}" if self.beta != 0.75 else "")
         elif self.op == "pad":
-            settings = f"{self.padding}"
+            settings = f"{self.padding}" + (f" {self.mode}" if self.mode != "constant" else "")
+        elif self.boxes:
+            settings = f"{self.size}×{self.size}"
+        elif self.adaptive:
+            settings = f"adaptive to {self.output_side}"
         elif self.size == self.side:
             settings = "global"
         else:
             settings = f"{self.size}/{self.stride}" + " ceil" * self.ceil_mode
+            settings += f" rate {self.rate}" if self.rate != 1 else ""
             settings += f" pad {self.padding}" if self.padding else ""
         axes = f" {self.axes}-D" if self.axes != 2 else ""
-        return f"{self.op} {settings}{axes}, {self.channels}×{self.side}"
+        width = f"×{self.width}" if self.width else ""
+        return f"{self.op} {settings}{axes}, {self.channels}×{self.side}{width}"
+
+    @property
+    def full_name(self) -> str:
+        """The name, with the type and the layout."""
+        return f"{self.name} {self.dtype} {self.data_format}"
+
+    @property
+    def span(self) -> int:
+        """The cells from a window's first to its last."""
+        return (self.size - 1) * self.rate + 1
 
     @property
     def output_side(self) -> int:
         """The size of the result along each spatial axis."""
         if self.is_lrn:
             return self.side
-        slack = self.side + 2 * self.padding - self.size
+        if self.boxes:
+            return self.size
+        slack = self.side + 2 * self.padding - self.span
         return (-(-slack // self.stride) if self.ceil_mode else slack // self.stride) + 1
 
-    def shape(self, side: int) -> tuple[int, ...]:
-        """Returns the shape of a batch of images of this side."""
-        sides = (side,) * self.axes
-        if self.channels_first:
-            return (self.batch, self.channels, *sides)
-        return (self.batch, *sides, self.channels)
+    @property
+    def keras_padding(self) -> str:
+        """Keras has no ceil mode and no explicit padding, but this gives the case's windows."""
+        fits = (self.side - self.span) // self.stride + 1 == self.output_side
+        return "valid" if fits else "same"
 
-    def bytes_of(self, side: int) -> int:
-        """Returns the size of a batch of images of this side."""
-        return math.prod(self.shape(side)) * ITEM_BYTES[self.dtype]
+    @property
+    def input_shape(self) -> tuple[int, ...]:
+        """The shape of `x` and `dx`."""
+        sides = (self.side,) * (self.axes - 1) + (self.width or self.side,)
+        return self.in_layout(self.batch, self.channels, *sides)
+
+    @property
+    def output_shape(self) -> tuple[int, ...]:
+        """The shape of `y` and `dy`."""
+        count = self.batch * (self.boxes or 1)
+        return self.in_layout(count, self.channels, *(self.output_side,) * self.axes)
+
+    def in_layout(self, batch: _T, channels: _T, *spatial: _T) -> tuple[_T, ...]:
+        """Returns something of each axis, in the order of the case's layout."""
+        return (batch, channels, *spatial) if self.channels_first else (batch, *spatial, channels)
 
     def floor_bytes(self, *, backward: bool) -> int:
         """Returns the least data that the forward pass, or both passes, must move."""
-        forward = self.bytes_of(self.side) + self.bytes_of(self.output_side)
-        return 2 * forward + self.is_lrn * self.bytes_of(self.side) if backward else forward
+        x, y = math.prod(self.input_shape), math.prod(self.output_shape)
+        return ITEM_BYTES[self.dtype] * (2 * (x + y) + self.is_lrn * x if backward else x + y)
 
     def filling(self, elements: int) -> "Case":
         """Returns this case at the even batch size that gives about `elements` inputs."""
-        pair = 2 * self.channels * self.side**self.axes
+        pair = 2 * math.prod(self.input_shape[1:])
         return dataclasses.replace(self, batch=2 * max(round(elements / pair), 1))
 
 
+_LRN = (Case("lrn", 96, 55, size=5), Case("lrn", 192, 56, size=5))
+_MAX_3_1 = Case("max", 256, 28, size=3, padding=1)
+_SPPF = Case("max", 256, 40, size=5, padding=2, batch=256)  # As in YOLO.
+
 HEADLINE = (
-    Case("lrn", 96, 55, size=5),
-    Case("lrn", 192, 56, size=5),
+    *_LRN,
     Case("max", 64, 112, size=3, stride=2, ceil_mode=True),
-    Case("max", 256, 28, size=3, padding=1),
+    _MAX_3_1,
     Case("avg", 64, 112, size=3, stride=2, ceil_mode=True),
     Case("pad", 64, 56, padding=1),
 )
+
+FAMILY = (
+    *(Case(op, 256, 57, size=9, stride=8, adaptive=True, batch=256) for op in ("avg", "max")),
+    Case("max", 128, 64, size=3, padding=2, rate=2, batch=256),
+    Case("lp", 64, 112, size=3, stride=2, batch=256),
+    *(
+        Case("pad", 256, 64, padding=1, mode=mode, batch=256)
+        for mode in ("constant", "reflect", "symmetric", "replicate", "circular")
+    ),
+    _SPPF,
+    Case("roi_align", 256, 200, size=7, width=304, boxes=512, batch=8),
+)
+
+# Where the kernels have the most arithmetic for each byte: in 16 bits on a GPU, and on a CPU.
+WORST = (_SPPF, _MAX_3_1, *_LRN)
 
 
 def _usual_ops(channels: int, side: int, dtype: str = "float32") -> list[Case]:
@@ -146,12 +204,3 @@ SWEEP = (
     Case("pad", 64, 1024, padding=1, axes=1),
     Case("pad", 32, 16, padding=1, axes=3),
 )
-
-
-def in_both_layouts(cases: Iterable[Case], **changes: int | str) -> list[Case]:
-    """Returns each case in each layout, with other fields changed too."""
-    return [
-        Case(**{**dataclasses.asdict(case), **changes, "data_format": layout})
-        for case in cases
-        for layout in LAYOUTS
-    ]

@@ -1,11 +1,11 @@
-"""Draws the headline cases: ours, the best peer and stock TensorFlow, against the floor."""
+"""Draws the headline cases: ours, the best peer and the stock op, against the floor."""
 
 from collections.abc import Sequence
 from pathlib import Path
 
 from benchmarks.results import Result
 
-_COLOURS = {"keras-tfops": "#1b7f5c", "fastest peer": "#e0a030", "TensorFlow, no XLA": "#9aa0a6"}
+_COLOURS = {"keras-tfops": "#1b7f5c", "fastest peer": "#e0a030", "stock": "#9aa0a6"}
 
 
 def draw(results: Sequence[Result], title: str, path: Path) -> None:
@@ -41,4 +41,4 @@ def draw(results: Sequence[Result], title: str, path: Path) -> None:
 
 def _bars(result: Result) -> tuple[float | None, ...]:
     ratios, peer = result.ratios("both"), result.best_peer("both")
-    return ratios["ours"], peer[1] if peer else None, ratios.get("stock")
+    return ratios.get("ours"), peer[1] if peer else None, ratios.get("stock")

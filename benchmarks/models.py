@@ -1,16 +1,22 @@
 """GoogLeNet and AlexNet, on stock Keras layers or on ours, and the time of a training step."""
 
-import functools
+import dataclasses
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import keras
-import tensorflow as tf
+import numpy as np
 
 import keras_layers
-from benchmarks import measure
+from benchmarks import layers, measure, timing
+from benchmarks.cases import Case
+from benchmarks.runners import Backend, Work
 
+_SCHEDULES = {
+    "cpu": timing.Schedule(9, 12.0, 0.1),
+    "gpu": timing.Schedule(5, 2.0, 0.2, queued=True),
+}
 _CLASSES = 1000
 _INCEPTION_STAGES = (
     ((64, 96, 128, 16, 32, 32), (128, 128, 192, 32, 96, 64)),
@@ -25,21 +31,23 @@ _INCEPTION_STAGES = (
 )
 
 
-class StockLRN(keras.layers.Layer):
-    """`tf.nn.lrn` with the defaults of our layer."""
-
-    def call(self, x: Any) -> Any:
-        """Normalizes across five channels."""
-        return tf.nn.lrn(x, 2, 1.0, 1e-4 / 5, 0.75)
+def _he_uniform(shape: Sequence[int], dtype: str) -> Any:
+    """The same for both models. JAX would compile Keras's own initializer for every shape."""
+    limit = math.sqrt(6 / math.prod(shape[:-1]))
+    return np.random.default_rng(shape).uniform(-limit, limit, shape).astype(dtype)
 
 
 def _conv(x: Any, filters: int, size: int, strides: int = 1, padding: str = "same") -> Any:
     return keras.layers.Conv2D(
-        filters, size, strides, padding, activation="relu", kernel_initializer="he_uniform"
+        filters, size, strides, padding, activation="relu", kernel_initializer=_he_uniform
     )(x)
 
 
-def googlenet(lrn: type, max_pooling: type) -> Any:
+def _dense(x: Any, units: int, activation: str | None = None) -> Any:
+    return keras.layers.Dense(units, activation, kernel_initializer=_he_uniform)(x)
+
+
+def googlenet(lrn: Callable[[], Any], max_pooling: type) -> Any:
     """Returns GoogLeNet with "same" padding and no auxiliary heads."""
     images = keras.Input((224, 224, 3))
     x = lrn()(max_pooling(3, 2, "same")(_conv(images, 64, 7, 2)))
@@ -55,53 +63,86 @@ def googlenet(lrn: type, max_pooling: type) -> Any:
             ]
             x = keras.layers.Concatenate()(branches)
     x = keras.layers.GlobalAveragePooling2D()(x)
-    return keras.Model(images, keras.layers.Dense(_CLASSES)(x))
+    return keras.Model(images, _dense(x, _CLASSES))
 
 
-def alexnet(lrn: type, max_pooling: type) -> Any:
+def alexnet(lrn: Callable[[], Any], max_pooling: type) -> Any:
     """Returns AlexNet without groups."""
     images = keras.Input((227, 227, 3))
     x = max_pooling(3, 2)(lrn()(_conv(images, 96, 11, 4, "valid")))
     x = max_pooling(3, 2)(lrn()(_conv(x, 256, 5)))
     x = keras.layers.Flatten()(max_pooling(3, 2)(_conv(_conv(_conv(x, 384, 3), 384, 3), 256, 3)))
     for _ in range(2):
-        x = keras.layers.Dense(4096, activation="relu")(x)
-    return keras.Model(images, keras.layers.Dense(_CLASSES)(x))
+        x = _dense(x, 4096, "relu")
+    return keras.Model(images, _dense(x, _CLASSES))
 
 
-def _step(model: Any, images: Any, labels: Any, *, xla: bool) -> Callable[[], Any]:
-    @tf.function(jit_compile=xla, autograph=False)
-    def step(images: Any, labels: Any) -> tuple[Any, Any]:
-        with tf.GradientTape() as tape:
-            logits = tf.cast(model(images, training=True), tf.float32)
-            loss = tf.reduce_mean(tf.nn.sparse_softmax_cross_entropy_with_logits(labels, logits))
-        return loss, tape.gradient(loss, model.trainable_variables)
+@dataclasses.dataclass(frozen=True)
+class Step:
+    """The forward pass and the gradients of "googlenet" or "alexnet"."""
 
-    return functools.partial(step.get_concrete_function(images, labels), images, labels)
+    net: str
+    policy: str
+    batch: int
+    xla: bool
+
+    @property
+    def name(self) -> str:
+        """The net, the policy and the compiler."""
+        return f"{self.net} {self.policy} {'with' if self.xla else 'without'} XLA"
+
+    def time(self, backend: Backend, contenders: Sequence[str]) -> dict[str, Any]:
+        """Returns a row with the milliseconds of "ours", and perhaps of "stock"."""
+        steps = {name: self._work(backend, name) for name in contenders}
+        row: dict[str, Any] = {"model": self.name, "batch": self.batch}
+        before = measure.launches()
+        results = {name: _fetched(backend, step()) for name, step in steps.items()}
+        if measure.launches() == before:
+            raise measure.WrongResultError("did not run the native kernels")
+        times = timing.median_milliseconds(steps, backend.wait, _SCHEDULES[backend.device])
+        row.update({f"{name} ms": time for name, time in times.items()})
+        if "stock" in times:
+            row["times faster"] = times["stock"] / times["ours"]
+            row.update(_comparison(*results["ours"], *results["stock"]))
+        return row
+
+    def _work(self, backend: Backend, contender: str) -> Work:
+        lrn = Case("lrn", 0, 0, size=5, dtype=self.policy.removeprefix("mixed_"))
+        backend.begin(lrn)
+        kinds = {
+            "ours": (keras_layers.LRN, keras_layers.MaxPooling2D),
+            "stock": (
+                lambda: layers.as_layer(backend.stock_lrn(lrn, alpha=1e-4)),
+                keras.layers.MaxPooling2D,
+            ),
+        }
+        previous = keras.config.dtype_policy()
+        keras.config.set_dtype_policy(self.policy)
+        try:
+            model = {"googlenet": googlenet, "alexnet": alexnet}[self.net](*kinds[contender])
+        finally:
+            keras.config.set_dtype_policy(previous)
+        random = np.random.default_rng(0)
+        images = random.standard_normal((self.batch, *model.input_shape[1:]), np.float32)
+        labels = keras.ops.convert_to_tensor(random.integers(_CLASSES, size=self.batch), "int32")
+
+        def loss(logits: Any) -> Any:
+            logits = keras.ops.cast(logits, "float32")
+            return keras.ops.mean(keras.ops.sparse_categorical_crossentropy(labels, logits, True))
+
+        return backend.training_step(model, loss, backend.tiled(images, [1] * 4), xla=self.xla)
 
 
-def time_step(build: Callable[..., Any], policy: str, batch: int, *, xla: bool) -> dict[str, float]:
-    """Returns the milliseconds for the forward pass and the gradients, for "stock" and "ours"."""
-    keras.config.set_dtype_policy(policy)
-    try:
-        stock = build(StockLRN, keras.layers.MaxPooling2D)
-        ours = build(keras_layers.LRN, keras_layers.MaxPooling2D)
-    finally:
-        keras.config.set_dtype_policy("float32")
-    ours.set_weights(stock.get_weights())
-    images = tf.random.normal((batch, *stock.input_shape[1:]), seed=0)
-    labels = tf.random.uniform((batch,), maxval=_CLASSES, dtype=tf.int32, seed=0)
-    steps = {
-        name: _step(model, images, labels, xla=xla)
-        for name, model in (("stock", stock), ("ours", ours))
-    }
-    (wanted_loss, wanted), (loss, gradients) = (step() for step in steps.values())
+def _fetched(backend: Backend, result: tuple[Any, Sequence[Any]]) -> tuple[float, Any]:
+    loss, gradients = result
+    flat = np.concatenate([backend.to_array(gradient).ravel() for gradient in gradients])
+    return float(backend.to_array(loss)), flat
+
+
+def _comparison(loss: float, gradient: Any, wanted_loss: float, wanted: Any) -> dict[str, Any]:
     # Rounding moves some maxima and ReLU's kinks, so the gradients agree only roughly.
-    difference = tf.linalg.global_norm([a - b for a, b in zip(gradients, wanted, strict=True)])
-    error = float(difference / tf.linalg.global_norm(wanted))
+    error = float(np.linalg.norm(gradient - wanted) / np.linalg.norm(wanted))
+    fields: dict[str, Any] = {"gradients differ by %": 100 * error}
     if not (math.isclose(loss, wanted_loss, rel_tol=0.02) and error < 0.05):
-        raise measure.WrongResultError(
-            f"{build.__name__} in {policy} has loss {loss} against stock Keras's {wanted_loss}, "
-            f"and gradients that differ by {error:.0%}"
-        )
-    return measure.milliseconds(steps)
+        fields["failure"] = f"differs from stock Keras: the losses are {loss} and {wanted_loss}"
+    return fields

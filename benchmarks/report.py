@@ -1,45 +1,51 @@
-"""Prints a suite's rows as Markdown tables."""
+"""Prints a suite's rows as Markdown tables, and a row in one line."""
 
-import itertools
 import statistics
 from collections.abc import Sequence
 from typing import Any
 
-from benchmarks.results import Result
+from benchmarks.results import RATIO_SUITES, Result
 
 _TITLES = {"forward": "forward", "both": "forward + backward"}
 
 
+def line(suite: str, row: dict[str, Any]) -> str:
+    """Returns what was measured for one row."""
+    if suite not in RATIO_SUITES:
+        labels = ("case", "type", "layout", "model")
+        return _pairs({key: value for key, value in row.items() if key not in labels})
+    result = Result.from_json(row)
+    passes = [
+        f"{name} (floor {floor:.3f} ms) {_pairs(result.ratios(name))}"
+        for name, floor in result.floors.items()
+    ]
+    return "; ".join([*passes, *(f"no {name}: {why}" for name, why in result.absent.items())])
+
+
 def show(suite: str, rows: Sequence[dict[str, Any]]) -> None:
     """Prints the rows of one suite."""
-    if suite not in ("ops", "sweep"):
+    if suite not in RATIO_SUITES:
         _print_table(suite + (", in microseconds" if suite == "latency" else ""), rows)
         return
     results = [Result.from_json(row) for row in rows]
-    for dtype, group in itertools.groupby(
-        results, lambda r: r.case.dtype if suite == "ops" else ""
-    ):
-        of_type = list(group)
+    for dtype in dict.fromkeys(result.case.dtype for result in results):
+        of_type = [result for result in results if result.case.dtype == dtype]
         for pass_name in of_type[0].floors:
-            title = (
-                f"{suite} {dtype}".strip() + f", {_TITLES[pass_name]}, in multiples of the floor"
-            )
+            title = f"{suite} {dtype}, {_TITLES[pass_name]}, in multiples of the floor"
             _print_table(title, _ratio_rows(of_type, pass_name))
     for result in results:
         for contender, reason in result.absent.items():
-            case = result.case
-            print(
-                f"No time for {contender} on {case.name} {case.dtype} {case.data_format}: {reason}"
-            )
+            print(f"No time for {contender} on {result.case.full_name}: {reason}")
 
 
 def _ratio_rows(results: Sequence[Result], pass_name: str) -> list[dict[str, Any]]:
     ratios = [result.ratios(pass_name) for result in results]
     rows: list[dict[str, Any]] = [
         {
-            "case": result.case.name + " float64" * (result.case.dtype == "float64"),
+            "case": result.case.name,
             "layout": result.case.data_format.removeprefix("channels_"),
             "floor ms": result.floors[pass_name],
+            "ours ms": result.times.get(f"ours/{pass_name}", ""),
             **ratio,
         }
         for result, ratio in zip(results, ratios, strict=True)
@@ -60,6 +66,10 @@ def _print_table(title: str, rows: Sequence[dict[str, Any]]) -> None:
     print(f"\n{title}\n")
     for line in lines:
         print("|", " | ".join(map(str.ljust, line, widths)), "|", flush=True)
+
+
+def _pairs(values: dict[str, Any]) -> str:
+    return ", ".join(f"{key} {_cell(value)}" for key, value in values.items())
 
 
 def _cell(value: object) -> str:

@@ -7,6 +7,8 @@ from benchmarks.cases import Case
 
 PASSES = ("forward", "both")
 OURS = ("ours", "ours XLA")
+# The suites whose rows are `Result`s.
+RATIO_SUITES = ("ops", "family", "worst", "sweep")
 
 
 @dataclasses.dataclass
@@ -23,6 +25,11 @@ class Result:
     def from_json(cls, fields: dict[str, Any]) -> "Result":
         """Undoes `dataclasses.asdict`."""
         return cls(**{**fields, "case": Case(**fields["case"])})
+
+    @property
+    def failed(self) -> bool:
+        """Whether one of our own contenders has no time."""
+        return any(contender in OURS for contender in self.absent)
 
     def ratios(self, pass_name: str) -> dict[str, float]:
         """Returns each contender's time as a multiple of the floor."""

@@ -1,56 +1,60 @@
-"""How a call's cost changes with its size: at batch 1, and at ten times the batch."""
+"""How a call's cost changes with its size: at batch 1, and at ten times the batch or the boxes."""
 
 import dataclasses
 import functools
+import math
+from collections.abc import Sequence
 from typing import Any
 
-import tensorflow as tf
-
-from benchmarks import measure, operations, timing
+from benchmarks import measure, timing
 from benchmarks.cases import Case
+from benchmarks.floor import Floor
+from benchmarks.runners import Backend
 
 # These times are mostly the waking of threads, which varies more than the differences sought.
-_LATENCY_SCHEDULE = timing.Schedule(samples=45, seconds=0.012, most_repeats=50)
+_LATENCY_SCHEDULE = timing.Schedule(samples=21, seconds=1.0, longest_sample=0.012)
 
 
-def latency(case: Case) -> dict[str, Any]:
+def latency(backend: Backend, case: Case, contenders: Sequence[str]) -> dict[str, Any]:
     """Returns microseconds for one image, and for one so small that only the call itself counts."""
-    row: dict[str, Any] = {"case": case.name, "layout": case.data_format}
-    tiny = dataclasses.replace(case, channels=8, side=4)
-    for label, sized in (("", case), ("tiny ", tiny)):
-        works, _ = measure.checked_works(sized, ("ours", "stock"), ("both",))
-        x, _ = measure.tensors(sized)
-        works["ours/eager"] = functools.partial(operations.ours(sized), x)
-        # The last way to write an op works on every device.
-        works["stock/eager"] = functools.partial(operations.stock(sized)[-1], x)
-        times = timing.median_milliseconds(works, measure.wait, _LATENCY_SCHEDULE)
-        row.update({f"{label}{key}": 1000 * time for key, time in sorted(times.items())})
-    return row
+    works, row = {}, _labels(case)
+    for label, sized in (("", case), ("tiny ", dataclasses.replace(case, channels=8, side=4))):
+        checked = _checked(backend, sized, contenders)
+        row.update({f"no {label}{name}": reason for name, reason in checked.absent.items()})
+        for name, operation in checked.operations.items():
+            works[f"{label}{name}/both"] = checked.works[f"{name}/both"]
+            eager = works[f"{label}{name}/eager"] = functools.partial(operation, checked.tensors[0])
+            backend.wait(eager())
+    times = timing.median_milliseconds(works, backend.wait, _LATENCY_SCHEDULE)
+    return {**row, **{key: 1000 * time for key, time in times.items()}}
 
 
-def growth(case: Case, device: str) -> dict[str, Any]:
-    """Returns how time and peak memory grow from the case's batch to ten times that."""
-    works = {}
-    for name, batch in (("small", case.batch), ("large", 10 * case.batch)):
-        sized = dataclasses.replace(case, batch=batch)
-        works[name] = measure.checked_works(sized, ("ours",), ("both",))[0]["ours/both"]
-    times = measure.milliseconds(works)
-    peaks = {name: _peak_bytes(work, device) for name, work in works.items()}
+def growth(backend: Backend, floor: Floor, case: Case, of: str) -> dict[str, Any]:
+    """Returns how time and peak memory grow when the field `of` is ten times as large."""
+    large = dataclasses.replace(case, **{of: 10 * getattr(case, of)})
+    works = {
+        name: _checked(backend, sized, ["ours"]).works["ours/both"]
+        for name, sized in (("small", case), ("large", large))
+    }
+    times, speed = floor.timed_beside(works)
+    peaks = {name: backend.peak_bytes(work) for name, work in works.items()}
     return {
-        "case": case.name,
-        "layout": case.data_format,
-        "batch": case.batch,
+        **_labels(case),
+        "from": f"{case.batch * case.boxes} boxes" if of == "boxes" else f"batch {case.batch}",
         "time at 10×": times["large"] / times["small"],
-        "memory at 10×": peaks["large"] / max(peaks["small"], 1),
-        "memory over y + dx": peaks["large"]
-        / (10 * (case.bytes_of(case.side) + case.bytes_of(case.output_side))),
+        "× floor at 10×": times["large"] * speed * 1e6 / large.floor_bytes(backward=True),
+        "memory at 10×": peaks["large"] / peaks["small"] if peaks["small"] else math.nan,
+        "memory over y + dx": peaks["large"] / large.floor_bytes(backward=False),
     }
 
 
-def _peak_bytes(work: measure.Work, device: str) -> int:
-    """Returns the most memory that a call takes, on top of what was in use before it."""
-    name = f"{device.upper()}:0"
-    tf.config.experimental.reset_memory_stats(name)
-    before = tf.config.experimental.get_memory_info(name)["current"]
-    work()
-    return int(tf.config.experimental.get_memory_info(name)["peak"] - before)
+def _labels(case: Case) -> dict[str, Any]:
+    layout = case.data_format.removeprefix("channels_")
+    return {"case": case.name, "type": case.dtype, "layout": layout}
+
+
+def _checked(backend: Backend, case: Case, contenders: Sequence[str]) -> measure.Checked:
+    checked = measure.check(backend, case, contenders, ["both"])
+    if "ours" in checked.absent:
+        raise measure.WrongResultError(checked.absent["ours"])
+    return checked

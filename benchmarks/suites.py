@@ -1,103 +1,132 @@
-"""The benchmark's suites. Each yields rows for the JSON file."""
+"""The benchmark's suites. Each lists its rows by name, with the function that measures one."""
 
 import dataclasses
-import sys
-from collections.abc import Iterable, Iterator, Sequence
+import functools
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any
 
-from benchmarks import cases, measure, models, peers, scaling
+from benchmarks import cases, measure, models, scaling
 from benchmarks.cases import Case
-from benchmarks.results import OURS
+from benchmarks.floor import Floor
+from benchmarks.peers import Peers
+from benchmarks.results import OURS, PASSES, Result
+from benchmarks.runners import Backend
 
-Rows = Iterator[dict[str, Any]]
+Row = dict[str, Any]
+Plan = Iterator[tuple[str, Callable[[], Row]]]
+
+_HALVES = ("bfloat16", "float16")
+_CPU_SHARE = 16  # A CPU's batch is this many times smaller than a GPU's.
 
 
-@dataclasses.dataclass(frozen=True)
+@dataclasses.dataclass
 class Suites:
-    """The suites on one device, for the cases whose name holds `match`."""
+    """The suites on one backend. What is None is left to each suite."""
 
-    device: str
-    dtypes: Sequence[str]
-    match: str
-    batch: int | None
-    peers: str
+    backend: Backend
+    peers: Sequence[str]
+    layouts: Sequence[str] = cases.LAYOUTS
+    dtypes: Sequence[str] | None = None
+    passes: Sequence[str] | None = None
+    batch: int | None = None
 
-    def ops(self) -> Rows:
+    def __post_init__(self) -> None:
+        self.other_processes = Peers(self.peers, self.backend.device)
+        self._on_gpu = self.backend.device == "gpu"
+        self._contenders = [c for c in self.backend.contenders if c in (*OURS, *self.peers)]
+        self._plain_contenders = [c for c in self._contenders if c in ("ours", "stock")]
+
+    @functools.cached_property
+    def floor(self) -> Floor:
+        """The floor of this run."""
+        floor = Floor(self.backend)
+        speeds = ", ".join(f"{name} {speed:.1f}" for name, speed in floor.speeds.items())
+        print(f"Copies, in GB/s: {speeds}", flush=True)
+        return floor
+
+    def ops(self) -> Plan:
         """Times the headline cases against their floor and every peer."""
-        contenders = OURS if self.peers == "none" else (*OURS, "stock", "stock XLA", "slices XLA")
-        batch = self._batch(512, 32)
-        chosen = [
-            case
-            for dtype in self.dtypes
-            for case in self._chosen(cases.HEADLINE, dtype=dtype, batch=batch)
-        ]
-        # The other frameworks go first, since TensorFlow never gives memory back.
-        answers = peers.time_installed(chosen, self.device) if self.peers == "all" else []
-        for index, case in enumerate(_announced(chosen)):
-            result = measure.measure(case, contenders)
-            if answers:
-                result.times.update(answers[index][0])
-                result.absent.update(answers[index][1])
-            yield dataclasses.asdict(result)
+        return self._against_peers(cases.HEADLINE, ("float32", *_HALVES))
 
-    def sweep(self) -> Rows:
-        """Times other shapes, windows and ops against their floor and stock TensorFlow."""
-        contenders = ("ours",) if self.peers == "none" else ("ours", "stock")
-        elements = 2**27 if self.device == "gpu" else 2**23
-        sized = (
-            dataclasses.replace(case, batch=self.batch) if self.batch else case.filling(elements)
-            for case in self._chosen(cases.SWEEP)
-        )
-        for case in _announced(sized):
-            yield dataclasses.asdict(measure.measure(case, contenders, ("both",)))
+    def family(self) -> Plan:
+        """Times the other ops likewise."""
+        return self._against_peers(cases.FAMILY, ("float32", "bfloat16"))
 
-    def latency(self) -> Rows:
+    def worst(self) -> Plan:
+        """Times the cases that are furthest from their floor."""
+        return self._against_peers(cases.WORST, _HALVES)
+
+    def sweep(self) -> Plan:
+        """Times other shapes, windows and ops against their floor and the stock op."""
+        for case in dict.fromkeys(self._variants(cases.SWEEP)):
+            sized = case if self.batch else case.filling(2**27 if self._on_gpu else 2**23)
+            passes = self.passes or ["both"]
+            row = functools.partial(self._result, sized, self._plain_contenders, passes)
+            yield case.full_name, row
+
+    def latency(self) -> Plan:
         """Times the headline cases at batch 1."""
-        return map(scaling.latency, _announced(self._chosen(cases.HEADLINE, batch=1)))
+        for case in self._variants(cases.HEADLINE):
+            single = dataclasses.replace(case, batch=1)
+            row = functools.partial(scaling.latency, self.backend, single, self._plain_contenders)
+            yield case.full_name, row
 
-    def growth(self) -> Rows:
-        """Measures the headline cases at two batch sizes."""
-        chosen = self._chosen(cases.HEADLINE, batch=self._batch(128, 16))
-        return (scaling.growth(case, self.device) for case in _announced(chosen))
+    def growth(self) -> Plan:
+        """Measures the headline cases and the family at two sizes."""
+        most = self.batch or (128 if self._on_gpu else 16)
+        for case in self._variants((*cases.HEADLINE, *cases.FAMILY)):
+            small = dataclasses.replace(case, batch=min(case.batch, most))
+            for of in ("batch", "boxes") if case.boxes else ("batch",):
+                yield f"{case.full_name} by {of}", functools.partial(self._growth, small, of)
 
-    def models(self) -> Rows:
-        """Times training steps. On a CPU, Keras leaves XLA off."""
-        runs = [(models.googlenet, "float32", False), (models.alexnet, "float32", False)]
-        if self.device == "gpu":
-            runs = [
-                (models.googlenet, "mixed_bfloat16", True),
-                (models.googlenet, "float32", True),
-                (models.alexnet, "float32", True),
-                (models.alexnet, "float32", False),
-            ]
-        for build, policy, xla in runs:
-            name = f"{build.__name__} {policy} {'with' if xla else 'without'} XLA"
-            if self.match not in name:
-                continue
-            print(f"Timing {name}", file=sys.stderr, flush=True)
-            batch = self._batch(256, 16)
-            times = models.time_step(build, policy, batch, xla=xla)
-            yield {
-                "model": name,
-                "batch": batch,
-                "stock ms": times["stock"],
-                "ours ms": times["ours"],
-                "times faster": times["stock"] / times["ours"],
-            }
+    def models(self) -> Plan:
+        """Times training steps. Only a GPU gains by 16 bits."""
+        usual, *others = self.backend.step_modes[self.backend.device]
+        runs = [
+            *([("googlenet", "bfloat16", usual)] if self._on_gpu else []),
+            ("googlenet", "float32", usual),
+            *(("alexnet", "float32", xla) for xla in (usual, *others)),
+        ]
+        if self.dtypes:
+            runs = [(net, dtype, xla) for net, _, xla in runs for dtype in self.dtypes]
+        batch = self.batch or (256 if self._on_gpu else 256 // _CPU_SHARE)
+        for net, dtype, xla in dict.fromkeys(runs):
+            step = models.Step(net, f"mixed_{dtype}" if dtype in _HALVES else dtype, batch, xla)
+            yield step.name, functools.partial(step.time, self.backend, self._plain_contenders)
 
-    def _batch(self, on_gpu: int, on_cpu: int) -> int:
-        return self.batch or (on_gpu if self.device == "gpu" else on_cpu)
+    def _against_peers(self, table: Iterable[Case], dtypes_on_gpu: Sequence[str]) -> Plan:
+        for case in self._variants(table, dtypes_on_gpu if self._on_gpu else None):
+            passes = self.passes or PASSES
+            row = functools.partial(self._result, case, self._contenders, passes, others=True)
+            yield case.full_name, row
 
-    def _chosen(self, all_cases: Iterable[Case], **changes: int | str) -> list[Case]:
-        both = cases.in_both_layouts(all_cases, **changes)
-        return [case for case in both if self.match in _full_name(case)]
+    def _result(
+        self, case: Case, contenders: Sequence[str], passes: Sequence[str], *, others: bool = False
+    ) -> Row:
+        floor = self.floor
+        checked = measure.check(self.backend, case, contenders, passes)
+        (times, speed), absent = floor.timed_beside(checked.works), checked.absent
+        del checked  # The other processes need the memory.
+        if others:
+            their_times, their_absent = self.other_processes.time(case, passes)
+            times, absent = times | their_times, absent | their_absent
+        floors = {name: case.floor_bytes(backward=name == "both") / speed / 1e6 for name in passes}
+        return dataclasses.asdict(Result(case, speed, floors, times, absent))
 
+    def _growth(self, case: Case, of: str) -> Row:
+        return scaling.growth(self.backend, self.floor, case, of)
 
-def _full_name(case: Case) -> str:
-    return f"{case.name} {case.dtype} {case.data_format}"
-
-
-def _announced(chosen: Iterable[Case]) -> Iterator[Case]:
-    for case in chosen:
-        print(f"Timing {_full_name(case)}", file=sys.stderr, flush=True)
-        yield case
+    def _variants(self, table: Iterable[Case], dtypes: Sequence[str] | None = None) -> list[Case]:
+        """Returns each case in each type and layout, at the batch size of the device."""
+        share = 1 if self._on_gpu else _CPU_SHARE
+        return [
+            dataclasses.replace(
+                case,
+                dtype=dtype or case.dtype,
+                data_format=layout,
+                batch=self.batch or max(case.batch // share, 2),
+            )
+            for dtype in self.dtypes or dtypes or [""]
+            for case in table
+            for layout in self.layouts
+        ]

@@ -6,53 +6,72 @@ import time
 from collections.abc import Callable, Mapping
 
 # Work that is this slow, and this many times slower than the fastest, is timed only once.
-_SLOW_SECONDS = 0.5
+_SLOW_SECONDS = 0.1
 _HOPELESS_RATIO = 200
+_FEWEST_SAMPLES = 3
 
 
 @dataclasses.dataclass(frozen=True)
 class Schedule:
-    """How many samples to take. Each repeats its work for `seconds`, or `most_repeats` times."""
+    """How long to time for.
+
+    Attributes:
+        samples: How many to take of each work. One whose calls outlast a sample gets fewer.
+        seconds: The time that all the works share.
+        longest_sample: The seconds for which a sample repeats its work, at most.
+        queued: Whether calls only queue their work. A sample then leaves out the cost of starting
+            the device and of waiting for it, which it learns from a sample of one call.
+    """
 
     samples: int
     seconds: float
-    most_repeats: int
-
-    def repeats(self, seconds_of_call: float) -> int:
-        """Returns the number of calls in a sample."""
-        return max(min(round(self.seconds / seconds_of_call), self.most_repeats), 1)
+    longest_sample: float
+    queued: bool = False
 
 
-# A shared CPU drifts, so it gets many samples. A GPU is steady, but TensorFlow takes up to a
-# millisecond to start on it and to wait for it, which only a long sample hides.
-SCHEDULES = {"cpu": Schedule(15, 0.012, 50), "gpu": Schedule(5, 0.06, 500)}
+# A shared CPU drifts, so it gets many samples. A GPU is steady.
+SCHEDULES = {"cpu": Schedule(15, 4.0, 0.025), "gpu": Schedule(5, 0.6, 0.03, queued=True)}
 
 
 def median_milliseconds(
-    works: Mapping[str, Callable[[], object]], wait: Callable[[], object], schedule: Schedule
+    works: Mapping[str, Callable[[], object]], wait: Callable[[object], object], schedule: Schedule
 ) -> dict[str, float]:
-    """Returns the median time of one call of each work. `wait` returns once the device is idle."""
+    """Returns the median time of a call of each work, all of which must have run before.
 
-    def sample(work: Callable[[], object], repeats: int) -> float:
-        wait()
+    `wait` is given a work's result, and returns once that is computed and the device is idle.
+    """
+
+    def sample(name: str, repeats: int) -> float:
+        work = works[name]
         start = time.perf_counter()
-        for _ in range(repeats):
+        for _ in range(repeats - 1):
             work()
-        wait()
-        return (time.perf_counter() - start) / repeats
+        wait(work())
+        return time.perf_counter() - start
 
-    for work in works.values():
-        work()
-    first = {name: sample(work, 1) for name, work in works.items()}
-    hopeless = max(_SLOW_SECONDS, _HOPELESS_RATIO * min(first.values(), default=0))
-    repeats = {}
+    def per_call(name: str, repeats: int) -> float:
+        if not schedule.queued or repeats == 1:
+            return sample(name, repeats) / repeats
+        return (sample(name, repeats) - sample(name, 1)) / (repeats - 1)
+
+    if not works:
+        return {}
+    wait(None)
+    share = schedule.seconds / len(works)
+    length = min(share / schedule.samples, schedule.longest_sample)
+    first = {name: sample(name, 1) for name in works}
+    hopeless = max(_SLOW_SECONDS, _HOPELESS_RATIO * min(first.values()))
+    plans = {}
     for name in (name for name in works if first[name] < hopeless):
-        # The wait makes up much of a first, short sample, so there is a second.
-        fitting = schedule.repeats(first[name])
-        repeats[name] = schedule.repeats(sample(works[name], fitting))
-    rounds = [
-        {name: sample(works[name], n) for name, n in repeats.items()}
-        for _ in range(schedule.samples)
-    ]
-    medians = {name: statistics.median(times[name] for times in rounds) for name in repeats}
-    return {name: 1000 * seconds for name, seconds in {**first, **medians}.items()}
+        # The wait, or a cold cache, makes up much of a first call.
+        trial = max(round(length / first[name]), 1)
+        call = sample(name, trial) / trial if first[name] < _SLOW_SECONDS else first[name]
+        repeats = max(round(length / call), 2 if schedule.queued and call < _SLOW_SECONDS else 1)
+        count = max(round(share / (call * repeats)), _FEWEST_SAMPLES)
+        plans[name] = count, repeats
+    times: dict[str, list[float]] = {name: [] for name in plans}
+    for turn in range(schedule.samples):
+        for name, (count, repeats) in plans.items():
+            if turn < count:
+                times[name].append(per_call(name, repeats))
+    return {name: 1000 * statistics.median(times.get(name, [first[name]])) for name in works}

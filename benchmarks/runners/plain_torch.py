@@ -1,0 +1,102 @@
+"""PyTorch's own functions, eager and under `torch.compile`, without Keras."""
+
+import importlib.util
+import math
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import numpy.typing as npt
+import torch
+from torch.nn import functional
+
+from benchmarks.cases import LRN_ALPHA, ROI_SAMPLES, Case
+from benchmarks.runners import Operation, Runner, Work
+
+
+class Peer(Runner):
+    """PyTorch. With channels last, it is given a permuted view: its own channels-last format."""
+
+    def __init__(self, device: str) -> None:
+        self.device = device
+
+    def begin(self, case: Case) -> None:
+        torch.cuda.empty_cache()  # Other processes share the GPU.
+
+    def tiled(self, array: npt.NDArray[Any], repeats: Sequence[int]) -> Any:
+        # PyTorch does not know NumPy's bfloat16.
+        tensor = torch.from_numpy(array.view(np.uint8)).view(getattr(torch, array.dtype.name))
+        return tensor.to("cuda" if self.device == "gpu" else "cpu").repeat(*repeats)
+
+    def to_array(self, tensor: Any) -> npt.NDArray[Any]:
+        return tensor.detach().cpu().double().numpy()
+
+    def wait(self, result: Any) -> None:
+        if self.device == "gpu":
+            torch.cuda.synchronize()
+
+    def ways(self, contender: str, case: Case) -> list[Operation]:
+        if (operation := _function(case)) is None:
+            return []
+        if contender == "torch.compile":
+            torch.compiler.reset()
+            operation = torch.compile(operation, dynamic=False)
+        return [channels_first(case, operation)]
+
+    def work(
+        self, contender: str, operation: Operation, tensors: Sequence[Any], pass_name: str
+    ) -> Work:
+        x, dy, *others = tensors
+        if pass_name == "forward":
+            return lambda: (operation(x, *others),)
+        watched = x.detach().requires_grad_()
+
+        def both() -> tuple[Any, ...]:
+            y = operation(watched, *others)
+            return y, *torch.autograd.grad(y, watched, dy)
+
+        return both
+
+
+def channels_first(case: Case, operation: Operation) -> Operation:
+    """Makes an op of PyTorch's serve the case's layout, through views."""
+    if case.channels_first:
+        return operation
+    return lambda x, *others: operation(x.movedim(-1, 1), *others).movedim(1, -1)
+
+
+def _function(case: Case) -> Operation | None:
+    def named(name: str, *arguments: Any) -> Operation:
+        function = getattr(functional, f"{name}{case.axes}d")
+        return lambda x: function(x, *arguments)
+
+    borders = (case.padding,) * 2 * case.axes
+    if case.adaptive:
+        return named(f"adaptive_{case.op}_pool", case.output_side)
+    if case.op == "max" and case.padding > case.size // 2:  # It refuses to pad by so much.
+        pool = named("max_pool", case.size, case.stride, 0, case.rate)
+        return lambda x: pool(functional.pad(x, borders, value=-math.inf))
+    if case.boxes:
+        return _roi_align(case) if importlib.util.find_spec("torchvision") else None
+    # For a padding of one cell, these two are the same.
+    mode = "replicate" if case.mode == "symmetric" else case.mode
+    window = case.size, case.stride, case.padding
+    functions: dict[str, Operation] = {
+        "lrn": lambda x: functional.local_response_norm(x, case.size, LRN_ALPHA, case.beta),
+        "max": named("max_pool", *window, case.rate, case.ceil_mode),
+        "avg": named("avg_pool", *window, case.ceil_mode, False),
+        "lp": named("lp_pool", 2, case.size, case.stride),
+        "pad": lambda x: functional.pad(x, borders, mode),
+    }
+    return functions.get(case.op)
+
+
+def _roi_align(case: Case) -> Operation:
+    from torchvision.ops import roi_align
+
+    def operation(x: Any, boxes: Any, indices: Any) -> Any:
+        # The map must have the boxes' type, and 16 bits cannot hold those.
+        rois = torch.cat([indices[:, None].to(boxes.dtype), boxes], 1)
+        return roi_align(x.to(boxes.dtype), rois, case.size, 1.0, ROI_SAMPLES, True).to(x.dtype)
+
+    return operation

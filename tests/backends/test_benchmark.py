@@ -1,0 +1,86 @@
+"""The benchmark's checks, on Keras's backend. Nothing here asserts on a time."""
+
+import dataclasses
+import json
+
+import pytest
+
+import tfops
+from benchmarks import cases, measure, runners
+from benchmarks.cases import Case
+from benchmarks.results import Result
+from tests.backends.running import BACKEND
+from tests.support.process import run_python
+
+
+def one_of_each_kind(table):
+    kinds = {(c.op, c.size == c.side, c.axes, c.mode, c.rate, c.adaptive): c for c in table}
+    return [
+        dataclasses.replace(c, channels=4, batch=4, boxes=c.boxes and 3) for c in kinds.values()
+    ]
+
+
+USUAL = one_of_each_kind(cases.HEADLINE)
+OTHERS = one_of_each_kind(cases.SWEEP)
+
+
+@pytest.fixture(scope="module")
+def backend():
+    backend = runners.keras_backend()
+    yield backend
+    backend.begin(USUAL[0])  # Undoes what a float64 case has set.
+
+
+@pytest.mark.parametrize(
+    "case",
+    [*USUAL, *(pytest.param(case, marks=pytest.mark.slow) for case in OTHERS)],
+    ids=lambda case: case.name,
+)
+def test_ours_and_stock_pass_the_check(backend, case, data_format):
+    case = dataclasses.replace(case, data_format=data_format)
+    checked = measure.check(backend, case, ["ours", "stock"], ["both"])
+    assert checked.absent == {}
+    assert "ours/both" in checked.works
+
+
+def test_a_wrong_gradient_or_an_error_costs_one_contender(backend, monkeypatch):
+    case = Case("avg", 3, 8, size=3, stride=2, ceil_mode=True, batch=2)
+    right = measure.check(backend, case, ["ours"], ["both"]).works["ours/both"]
+    y, dx = right()
+    works = {"broken": lambda: 1 / 0, "wrong": lambda: (y, 1.001 * dx), "ours": right}
+    monkeypatch.setattr(backend, "work", lambda contender, *_: works[contender])
+    checked = measure.check(backend, case, list(works), ["both"])
+    assert list(checked.works) == ["ours/both"]
+    assert checked.absent == {
+        "broken": "ZeroDivisionError: division by zero",
+        "wrong": "wrong result",
+    }
+
+
+def test_the_portable_form_is_not_timed_as_ours(backend):
+    with tfops.portable():
+        checked = measure.check(backend, Case("avg", 3, 8, 2, 2, batch=2), ["ours"], ["both"])
+    assert checked.absent == {"ours": "did not run the native kernels"}
+
+
+@pytest.mark.skipif(BACKEND == "tensorflow", reason="tests/ops/test_memory.py does this")
+@pytest.mark.parametrize("case", USUAL, ids=lambda case: case.name)
+def test_no_layer_holds_a_hidden_copy(backend, case, data_format):
+    case = dataclasses.replace(case, data_format=data_format)
+    work = measure.check(backend, case, ["ours"], ["both"]).works["ours/both"]
+    y_and_dx = case.floor_bytes(backward=False)
+    assert 0.99 * y_and_dx <= backend.peak_bytes(work) <= 1.15 * y_and_dx
+
+
+@pytest.mark.slow
+def test_the_command_runs_every_suite(tmp_path):
+    suites = ["ops", "worst", "sweep", "latency", "growth", "models"]
+    result = run_python(
+        *("-X", "importtime", "-m", "benchmarks", "--suites", *suites, "--batch", 2),
+        *("--match", "lrn 5, 96×5", "alexnet float32", "--layouts", "last", "--peers", "stock"),
+        *("--dtypes", "float32", "--output", tmp_path / "run.json"),
+    )
+    run = json.loads((tmp_path / "run.json").read_text())
+    assert list(run["suites"]) == suites
+    assert {"ours", "stock"} <= Result.from_json(run["suites"]["ops"][0]).ratios("both").keys()
+    assert (" tensorflow.python\n" in result.stderr) == (BACKEND == "tensorflow")
