@@ -3,6 +3,7 @@
 PYTHON ?= python3
 VENV ?= .venv
 ARGS ?=
+export KERAS_BACKEND ?= tensorflow
 # Pinned, so that pip prefers a CPU build of it wherever it is offered one.
 TORCH ?= torch==2.13.0
 CCACHE ?= $(shell command -v ccache)
@@ -30,13 +31,22 @@ help: ## List the targets
 
 extras = $(addprefix $(VENV)/.extra-,$(1))
 
+ifeq ($(filter tensorflow jax torch,$(KERAS_BACKEND)),)
+$(error KERAS_BACKEND must be tensorflow, jax or torch, got '$(KERAS_BACKEND)')
+endif
+# TensorFlow's run of the tests starts those of the other two.
+BACKENDS = $(KERAS_BACKEND)
+test test-gpu: BACKENDS = $(KERAS_BACKEND:tensorflow=tensorflow jax torch)
+# The extras that bring CUDA's libraries. PyTorch comes with them.
+CUDA_EXTRAS = $(if $(filter tensorflow,$(BACKENDS)),cuda) $(if $(filter jax,$(BACKENDS)),jax-cuda)
+
 $(VENV)/.created:
 	test -x "$(BIN)/pip" || $(PYTHON) -m venv "$(VENV)"
 	@touch $@
 
 # An editable install of the Python code alone. `core` builds the rest, incrementally.
 $(VENV)/.extra-%: pyproject.toml | $(VENV)/.created
-	TFOPS_CORE=OFF $(PIP) --editable '.[$*]' $(if $(filter test,$*),'$(TORCH)')
+	TFOPS_CORE=OFF $(PIP) --editable '.[$*]' $(if $(filter test torch,$*),'$(TORCH)')
 	@touch $@
 
 # ---- The native libraries ------------------------------------------------------------------------
@@ -56,10 +66,10 @@ build lint: TFOPS_CUDA ?= AUTO
 demo test test-gpu bench: TFOPS_CUDA ?= $(if $(HAS_GPU)$(wildcard build/core/build.ninja),,OFF)
 lint: TFOPS_WERROR = ON
 
-# For recipes that run after `core`. TensorFlow would choose a GPU that the core has no kernels for.
+# For recipes that run after `core`. A framework would choose a GPU that the core has no kernels for.
 CORE_HAS_CUDA = $(shell grep -ls nv_fatbin tfops/_native/libtfops_core.so)
 NO_CUDA_NOTE = echo 'The core was built without CUDA, so this runs on the CPU: see `python -m tfops info`.'
-RUN_NATIVE = $(if $(HAS_GPU),$(if $(CORE_HAS_CUDA),,@$(NO_CUDA_NOTE); CUDA_VISIBLE_DEVICES=-1 ))$(RUN)
+RUN_NATIVE = $(if $(HAS_GPU),$(if $(CORE_HAS_CUDA),,@$(NO_CUDA_NOTE); CUDA_VISIBLE_DEVICES=-1 JAX_PLATFORMS=cpu ))$(RUN)
 
 core: $(call extras,native)
 	$(CONFIGURE) -B build/core $(CORE_OPTIONS)
@@ -69,9 +79,10 @@ core: $(call extras,native)
 	@cd tfops/_native/src && find . -type f | while read -r file; do \
 		test -e "../../../cc/$$file" || rm "$$file"; done
 
-binding: core
-	$(if $(and $(HAS_GPU),$(CORE_HAS_CUDA)),$(MAKE) --no-print-directory $(call extras,cuda))
-	$(BUILD_BINDING)
+binding: core $(call extras,$(filter-out tensorflow,$(KERAS_BACKEND)))
+	$(if $(and $(HAS_GPU),$(CORE_HAS_CUDA),$(strip $(CUDA_EXTRAS))),\
+		$(MAKE) --no-print-directory $(call extras,$(CUDA_EXTRAS)))
+	$(foreach name,$(filter-out torch,$(BACKENDS)),$(BUILD_BINDING) --framework $(name) &&) true
 
 build: binding ## Build the core and the binding into tfops/_native
 
@@ -85,7 +96,7 @@ build/binding-has-no-warnings: $(wildcard cc/bindings/*/* cc/core/*.h) | core $(
 demo: $(call extras,examples) binding ## Train a small net on the native kernels (flags: ARGS=)
 	$(RUN_NATIVE) examples/train.py $(ARGS)
 
-test: $(call extras,test) binding ## Run the tests (pytest's flags: ARGS=)
+test: $(call extras,test) binding ## Run the tests, on all three backends (pytest's flags: ARGS=)
 	$(RUN_NATIVE) -m pytest $(ARGS)
 
 test-gpu: $(call extras,test) binding ## Run the tests, and fail if there is no GPU

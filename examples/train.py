@@ -1,14 +1,18 @@
-"""Trains a small Caffe-style net with LRN, padding and pooling; saves, reloads and exports it."""
+"""Trains a small Caffe-style net with LRN, padding and pooling; saves and reloads it.
+
+It runs on the backend that KERAS_BACKEND names. On TensorFlow it also exports the net.
+"""
 
 import argparse
 import math
+import sys
 import tempfile
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from pathlib import Path
+from typing import Any
 
 import keras
 import numpy as np
-import tensorflow as tf
 from image_data import Split, load_digits, load_idx
 
 import keras_layers
@@ -47,25 +51,32 @@ def fit(model: keras.Model, train: Split, epochs: int) -> None:
     model.fit(train.images, train.labels, batch_size=BATCH_SIZE, epochs=epochs, verbose=1)
 
 
-def save_and_check(model: keras.Model, held_out: Split, folder: Path) -> None:
-    """Writes the model in three forms, loads each again, and checks that it predicts the same."""
-    images = held_out.images[:256]
-    expected = model(images)
-
-    def check(what: str, path: Path, logits: tf.Tensor) -> None:
-        # A GPU's convolutions round to TF32, and not alike on every path.
-        np.testing.assert_allclose(logits, expected, atol=1e-2 * np.abs(expected).max())
-        print(f"{what} reloads and predicts the same: {path}")
-
-    folder.mkdir(parents=True, exist_ok=True)
+def reloaded(model: keras.Model, images: Any, folder: Path) -> Iterator[tuple[str, Path, Any]]:
+    """Writes the model in each form, and yields its name, its path and its logits once loaded."""
     saved, native, portable = folder / "model.keras", folder / "native", folder / "portable"
     model.save(saved)
-    check("The Keras file", saved, keras.saving.load_model(saved)(images))
+    yield "The Keras file", saved, keras.saving.load_model(saved)(images)
+    if keras.backend.backend() != "tensorflow":
+        return
+    import tensorflow as tf
+
     model.export(native, verbose=False)
     keras_layers.export(model, portable, format="tf_saved_model", verbose=False)
     for what, path in [("The SavedModel", native), ("The SavedModel of stock ops", portable)]:
         loaded = tf.saved_model.load(path)  # It owns the weights, so it must outlive the call.
-        check(what, path, loaded.serve(images))
+        yield what, path, loaded.serve(images)
+
+
+def save_and_check(model: keras.Model, held_out: Split, folder: Path) -> None:
+    """Checks that each saved form of the model predicts what the model does."""
+    images = held_out.images[:256]
+    expected = keras.ops.convert_to_numpy(model(images))
+    # A GPU's convolutions round to TF32, and not alike on every path.
+    tolerance = 1e-2 * np.abs(expected).max()
+    folder.mkdir(parents=True, exist_ok=True)
+    for what, path, logits in reloaded(model, images, folder):
+        np.testing.assert_allclose(keras.ops.convert_to_numpy(logits), expected, atol=tolerance)
+        print(f"{what} reloads and predicts the same: {path}")
 
 
 def kernels_that_ran() -> str:
@@ -119,6 +130,9 @@ def main(argv: Sequence[str] | None = None) -> None:
         parser.error(f"images must have sides of at least {SMALLEST_SIDE}, got {size}")
 
     keras.config.set_image_data_format("channels_last")
+    if keras.backend.backend() != "tensorflow":
+        # Keras would import an installed TensorFlow, only to seed it.
+        sys.modules.setdefault("tensorflow", None)  # type: ignore[arg-type]
     keras.utils.set_random_seed(args.seed)
     classes = int(max(train.labels.max(), held_out.labels.max())) + 1
     model = build_model(train.images.shape[1:], classes, args.pooling)
@@ -127,6 +141,7 @@ def main(argv: Sequence[str] | None = None) -> None:
     _, accuracy = model.evaluate(held_out.images, held_out.labels, batch_size=256, verbose=0)
     with tempfile.TemporaryDirectory() as scratch:
         save_and_check(model, held_out, args.output or Path(scratch))
+    print(f"Backend: {keras.backend.backend()}")
     print(f"Kernels: {kernels_that_ran()}")
     print(
         f"Accuracy on {len(held_out.labels):,} held-out images, with {args.pooling} pooling: "

@@ -1,4 +1,4 @@
-"""examples/train.py, which `make demo` runs."""
+"""examples/train.py, on IDX files and bad input. tests/backends runs `make demo`'s default."""
 
 import gzip
 import re
@@ -8,24 +8,9 @@ import keras
 import numpy as np
 import pytest
 
-from tests.support.kernels import default_kernels
-from tests.support.process import ROOT, run_python, seeing_only
-
 
 def accuracy_in(output):
     return float(re.search(r"pooling: ([\d.]+)%", output)[1])
-
-
-def test_the_demo_learns_the_digits_on_the_native_kernels(device, tmp_path):
-    pytest.importorskip("sklearn")
-    output = run_python(
-        ROOT / "examples" / "train.py", cwd=tmp_path, env=seeing_only(device)
-    ).stdout
-    assert accuracy_in(output) >= 97
-    assert "━" in output  # The progress bar.
-    assert output.count("reloads and predicts the same") == 3
-    assert f"Kernels: native, {default_kernels(device)} (" in output
-    assert not list(tmp_path.iterdir())
 
 
 def idx(array):

@@ -1,6 +1,7 @@
 """What `make` would run on each kind of host."""
 
 import os
+import re
 import shutil
 import subprocess
 
@@ -11,7 +12,7 @@ from tests.install.sandbox import CHECKOUT
 pytestmark = pytest.mark.skipif(not shutil.which("make"), reason="needs make")
 
 
-def planned_commands(folder, target, *, has_gpu, core_section):
+def planned_commands(folder, target, *, has_gpu, core_section, backend=None):
     for name in ("Makefile", "pyproject.toml"):
         shutil.copy(CHECKOUT / name, folder)
     (folder / "tfops/_native").mkdir(parents=True)
@@ -19,6 +20,7 @@ def planned_commands(folder, target, *, has_gpu, core_section):
     (folder / "nvidia-smi").write_text("#!/bin/sh\necho 'GPU 0: A GPU'\n" if has_gpu else "")
     (folder / "nvidia-smi").chmod(0o755)
     variables = {"PATH": f"{folder}{os.pathsep}{os.environ['PATH']}"}
+    variables |= {"KERAS_BACKEND": backend} if backend else {}
     return subprocess.check_output(["make", "-n", target], cwd=folder, env=variables, text=True)
 
 
@@ -38,3 +40,21 @@ def test_a_gpu_is_used_only_if_the_core_has_kernels_for_it(
     commands = planned_commands(tmp_path, target, has_gpu=has_gpu, core_section=core_section)
     assert ("'.[cuda]'" in commands) == installs_cuda
     assert ("CUDA_VISIBLE_DEVICES=-1" in commands) == hides_gpu
+
+
+@pytest.mark.parametrize(
+    ("target", "backend", "extras", "bindings"),
+    [
+        ("demo", None, {"examples", "cuda"}, ["tensorflow"]),
+        ("demo", "jax", {"examples", "jax", "jax-cuda"}, ["jax"]),
+        ("demo", "torch", {"examples", "torch"}, []),
+        ("bench", "torch", {"bench", "torch"}, []),
+        ("test", None, {"test", "cuda", "jax-cuda"}, ["tensorflow", "jax"]),
+    ],
+)
+def test_each_backend_gets_what_it_needs(tmp_path, target, backend, extras, bindings):
+    commands = planned_commands(
+        tmp_path, target, has_gpu=True, core_section=".nv_fatbin", backend=backend
+    )
+    assert set(re.findall(r"'\.\[(.*?)\]'", commands)) == {"native", *extras}
+    assert re.findall(r"--framework (\w+)", commands) == bindings

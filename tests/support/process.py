@@ -10,7 +10,7 @@ ROOT = Path(__file__).resolve().parents[2]
 
 def seeing_only(device):
     """Returns the `env` for a process that uses "cpu" or "gpu". Starting a GPU takes seconds."""
-    return {"CUDA_VISIBLE_DEVICES": "-1"} if device == "cpu" else {}
+    return {"CUDA_VISIBLE_DEVICES": "-1", "JAX_PLATFORMS": "cpu"} if device == "cpu" else {}
 
 
 def run_python(*args, cwd=ROOT, env=None, check=True, timeout=600):
