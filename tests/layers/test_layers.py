@@ -19,42 +19,15 @@ from keras_layers import (
     ZeroPadding2D,
 )
 from tests.layers import models
-from tests.layers.models import LAYER_NAMES, SIZES, random_batch, side_by_side
-from tests.support import oracle
-from tests.support.arrays import assert_close, from_layout, rounded, to_layout
+from tests.layers.models import (
+    LAYER_NAMES,
+    SIZES,
+    assert_right,
+    random_batch,
+    side_by_side,
+)
+from tests.support.arrays import rounded
 from tests.support.kernels import running_natively, running_portable
-
-
-def expected_outputs(x, data_format):
-    """Returns what `side_by_side` must give, from the oracle."""
-    x = from_layout(x.astype("float64"), data_format)
-    sizes = x.shape[2:]
-    uneven = [(1, 2), (0, 1), (2, 0)][: len(sizes)]
-    pooled, _, indices = oracle.max_pool(x, 3, 2, ceil_mode=True, return_indices=True)
-    results = {
-        "lrn": oracle.lrn(x, 4, alpha=2.0, k=1.5, convention="torch"),
-        "pad": oracle.zero_pad(x, uneven),
-        "max_ceil": oracle.max_pool(x, 3, 2, 1, ceil_mode=True),
-        "max_same": oracle.max_pool(x, 3, 2, "same"),
-        "max_gaps": oracle.max_pool(x, 2, 4, "same"),
-        "max_long": oracle.max_pool(x, 12, 3, 5),
-        "avg_valid": oracle.avg_pool(x, 2),
-        "avg_same": oracle.avg_pool(x, 3, 2, "same"),
-        "avg_ceil": oracle.avg_pool(x, 3, 2, uneven, ceil_mode=True),
-        "avg_caffe": oracle.avg_pool(x, 3, 2, 1, ceil_mode=True, count_include_pad=True),
-        "stochastic": oracle.stochastic_pool_inference(x, 3, 2, ceil_mode=True),
-        "unpool": oracle.max_unpool(pooled, indices, sizes),
-    }
-    if len(sizes) == 2:
-        results["lrn_within"] = oracle.lrn(x, 3, alpha=2.0, region="within_channel")
-    return {name: to_layout(result[0], data_format) for name, result in results.items()}
-
-
-def assert_right(outputs, x, data_format, dtype="float32"):
-    expected = expected_outputs(x, data_format)
-    assert outputs.keys() == expected.keys()
-    for name, values in expected.items():
-        assert_close(outputs[name], values, dtype, name)
 
 
 @pytest.fixture

@@ -1,0 +1,43 @@
+"""Runs on the backend that KERAS_BACKEND names, in a folder that `test_files` filled."""
+
+import keras_layers  # isort: skip (A user may import it before Keras, too.)
+
+import sys
+from pathlib import Path
+
+import keras
+import numpy as np
+
+from tests.backends.running import BACKEND, outputs_and_gradient
+from tests.caffe import nets, running
+from tests.caffe.files import write_net
+from tests.layers import models
+from tests.support.kernels import running_natively
+
+
+def run_the_given_files():
+    for path in Path().glob("given*.keras"):
+        model, x = keras.saving.load_model(path), np.load(path.with_suffix(".npy"))
+        with running_natively("cpu", at_least=2 * len(model.outputs)):
+            results = outputs_and_gradient(model, x, compiled=BACKEND == "jax")
+        np.savez(path.with_suffix(".npz"), **results)
+
+
+def train_and_save():
+    model = models.classifier()
+    with running_natively("cpu", at_least=200):
+        models.assert_learns(model)
+    model.save("trained.keras")
+    np.save("logits.npy", model.predict(models.two_classes()[0], verbose=0))
+
+
+def load_a_caffe_net():
+    model = keras_layers.caffe.load(*write_net(Path(), nets.NET, nets.WEIGHTS))
+    with running_natively("cpu", at_least=2):
+        running.assert_close(running.run(model, nets.IMAGES), nets.blobs()["prob"])
+
+
+if __name__ == "__main__":
+    for step in (run_the_given_files, train_and_save, load_a_caffe_net):
+        step()
+        assert BACKEND == "tensorflow" or "tensorflow" not in sys.modules, step.__name__
