@@ -1,7 +1,7 @@
 """The public functions."""
 
 import warnings
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import keras
@@ -18,13 +18,13 @@ from keras_layers.caffe._options import (
     checked_options,
 )
 from keras_layers.caffe._problems import CaffeWarning, file_error
-from keras_layers.caffe._read.files import PathLike, path_argument
+from keras_layers.caffe._read.source import FileLike, as_source
 from keras_layers.caffe._read.weights import read_blob
 
 
 def load(
-    prototxt: PathLike,
-    weights: PathLike | None = None,
+    prototxt: FileLike,
+    weights: FileLike | None = None,
     *,
     data_format: str = "channels_last",
     input_shape: InputShape | None = None,
@@ -34,6 +34,9 @@ def load(
     phase: str = "test",
     stages: Names | None = None,
     level: int | None = None,
+    preprocess: Mapping[str, Any] | None = None,
+    blobs: Mapping[str, Sequence[Any]] | None = None,
+    crop: str = "declared",
 ) -> keras.Model:
     """Loads a Caffe net as a functional Keras model that computes the same, or refuses it.
 
@@ -41,7 +44,8 @@ def load(
     docs/caffe.md.
 
     Args:
-        prototxt: The net: a deploy or a training file, of any age.
+        prototxt: The net: a deploy or a training file, of any age. Every file may be given as a
+            path, as bytes or as an open file.
         weights: A binary or HDF5 weights file. Without one, the file's fillers give the weights.
         data_format: The layout of every 4-D tensor.
         input_shape: The input's shape in that layout, without the batch; for several inputs, a
@@ -53,6 +57,13 @@ def load(
         phase: `"test"` or `"train"`, for the layers' include and exclude rules.
         stages: Stages for those rules, beside the file's own.
         level: The level for those rules; by default the file's, whereas Caffe's is 0.
+        preprocess: Steps that become part of the model, as in OpenCV's `blobFromImage` and in this
+            order: `size` (width, height), `swap_rb`, `mean` and `scale`. With `dtype="uint8"` the
+            model's input has 8 bits. For several images, a dict of such dicts by blob name.
+        blobs: Weights that stand in for the file's: by layer name, a list of arrays in Caffe's
+            shapes. A layer's further blobs come from the file, or else from their fillers.
+        crop: `"aligned"` gives a Crop without settings the offsets that the forks of 2015 work
+            out, as HED needs. `"declared"` reads it as Caffe 1.0 and OpenCV do, with offset 0.
 
     Returns:
         The model. One output is a tensor, and several are a dict by blob name. Several inputs
@@ -77,6 +88,9 @@ def load(
         phase=phase,
         stages=stages,
         level=level,
+        preprocess=preprocess,
+        blobs=blobs,
+        crop=crop,
     )
     model, notes = plan.build()
     for note in notes:
@@ -84,7 +98,7 @@ def load(
     return model
 
 
-def inspect(prototxt: PathLike, weights: PathLike | None = None, **options: Any) -> Report:
+def inspect(prototxt: FileLike, weights: FileLike | None = None, **options: Any) -> Report:
     """Reports a net's layers, shapes, preprocessing and problems, without building it.
 
     Args:
@@ -98,11 +112,11 @@ def inspect(prototxt: PathLike, weights: PathLike | None = None, **options: Any)
     return describe(make_plan(prototxt, weights, **options))
 
 
-def read_mean(path: PathLike, *, data_format: str = "channels_last") -> np.ndarray:
+def read_mean(path: FileLike, *, data_format: str = "channels_last") -> np.ndarray:
     """Reads a mean image (`.binaryproto`), keeping its order of channels, which is usually BGR.
 
     Args:
-        path: The file.
+        path: The file, as a path, as bytes or open.
         data_format: The layout of the result.
 
     Returns:
@@ -112,20 +126,20 @@ def read_mean(path: PathLike, *, data_format: str = "channels_last") -> np.ndarr
         CaffeError: The file is damaged, or does not hold one image.
     """
     check_choice("data_format", data_format, DATA_FORMATS)
-    path = path_argument("path", path)
-    blob = read_blob(path)
+    source = as_source("path", path)
+    blob = read_blob(source)
     if blob.ndim not in (2, 3, 4) or blob.size == 0 or (blob.ndim == 4 and len(blob) != 1):
-        raise file_error(path, f"the file holds a blob of shape {blob.shape}, not one image")
+        raise file_error(source.name, f"the file holds a blob of shape {blob.shape}, not one image")
     image = blob.reshape(-1, *blob.shape[-2:])
     if data_format == "channels_last":
         image = image.transpose(1, 2, 0)
     return np.array(image, np.float32, order="C")
 
 
-def make_plan(prototxt: PathLike, weights: PathLike | None, **options: Any) -> Plan:
+def make_plan(prototxt: FileLike, weights: FileLike | None, **options: Any) -> Plan:
     """Checks the arguments of `load`, reads the files and tries the net."""
     return Plan(
-        path_argument("prototxt", prototxt),
-        None if weights is None else path_argument("weights", weights),
+        as_source("prototxt", prototxt),
+        None if weights is None else as_source("weights", weights),
         checked_options(**options),
     )

@@ -7,6 +7,8 @@ LAYERS = 10_000
 DEPTH = 10_000
 BLOBS_PER_LAYER = 1_000
 WINDOW = 2**20  # a kernel size, stride, pad or dilation
+BOXES = 2**20  # a `top_k` or a `keep_top_k`
+STEPS = 10_000  # of a recurrent layer
 WEIGHTS_BYTES = 2 * 2**30
 # Caffe adds Split layers to the net that it saves, and an HDF5 file has an entry for each blob.
 RECORDS = 10 * LAYERS

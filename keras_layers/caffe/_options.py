@@ -2,13 +2,16 @@
 
 import numbers
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, fields
 from typing import Any, NoReturn
+
+import numpy as np
 
 from keras_layers.caffe.layers._base import Shape
 
 DATA_FORMATS = ("channels_last", "channels_first")
 PHASES = ("test", "train")
+CROPS = ("declared", "aligned")
 
 Names = str | Iterable[str]
 InputShape = Sequence[int | None] | Mapping[str, Sequence[int | None]]
@@ -16,8 +19,19 @@ Converter = Callable[..., Any]
 
 
 @dataclass(frozen=True)
+class Steps:
+    """What `preprocess` does to one input."""
+
+    size: tuple[int, ...] | None  # width, height
+    swap_rb: bool
+    mean: np.ndarray | None
+    scale: tuple[float, ...]
+    dtype: str
+
+
+@dataclass(frozen=True)
 class Options:
-    """What the caller asked for. In `input_shapes`, the key `None` stands for the only input."""
+    """What the caller asked for. Among inputs, the key `None` stands for the only one that fits."""
 
     data_format: str
     input_shapes: dict[str | None, Shape]
@@ -27,6 +41,9 @@ class Options:
     phase: str
     stages: list[str]
     level: int | None
+    preprocess: dict[str | None, Steps]
+    blobs: dict[str, list[np.ndarray]]
+    crop: str
     shapes_hold_batch: bool = False  # otherwise each shape's length tells
 
 
@@ -39,11 +56,15 @@ def checked_options(
     phase: str = "test",
     stages: Names | None = None,
     level: int | None = None,
+    preprocess: Mapping[str, Any] | None = None,
+    blobs: Mapping[str, Sequence[Any]] | None = None,
+    crop: str = "declared",
 ) -> Options:
     """Raises a TypeError or ValueError that names the argument at fault."""
     check_choice("data_format", data_format, DATA_FORMATS)
     phase = phase.lower() if isinstance(phase, str) else phase
     check_choice("phase", phase, PHASES)
+    check_choice("crop", crop, CROPS)
     if level is not None and not _is_integer(level):
         _refuse(TypeError, "level", "be an integer", level)
     custom_layers = {} if custom_layers is None else custom_layers
@@ -66,6 +87,9 @@ def checked_options(
         phase=phase,
         stages=_names("stages", stages),
         level=level,
+        preprocess=_preprocess(preprocess),
+        blobs=_blobs(blobs),
+        crop=crop,
     )
 
 
@@ -98,3 +122,64 @@ def _shape(value: Any) -> Shape:
     if any(size is not None and size < 1 for size in value):
         _refuse(ValueError, "input_shape", "hold sizes of at least 1", value)
     return tuple(None if size is None else int(size) for size in value)
+
+
+def _numbers(argument: str, value: Any) -> np.ndarray:
+    try:
+        array = np.asarray(value)
+    except ValueError:  # rows of different lengths
+        array = np.array(None)
+    if array.dtype.kind not in "fiu":
+        _refuse(TypeError, argument, "hold numbers", value)
+    with np.errstate(over="ignore"):
+        array = array.astype(np.float32)
+    if not (array.size and np.isfinite(array).all()):
+        _refuse(ValueError, argument, "hold finite numbers", value)
+    return array
+
+
+def _blobs(value: Any) -> dict[str, list[np.ndarray]]:
+    if value is None:
+        return {}
+    if not isinstance(value, Mapping) or not all(isinstance(name, str) for name in value):
+        _refuse(TypeError, "blobs", "map layer names to lists of arrays", value)
+    blobs = {}
+    for name, arrays in value.items():
+        if not isinstance(arrays, list | tuple) or not arrays:
+            _refuse(TypeError, f"blobs[{name!r}]", "be a list with an array for each blob", arrays)
+        blobs[name] = [_numbers(f"blobs[{name!r}]", array) for array in arrays]
+    return blobs
+
+
+def _preprocess(value: Any) -> dict[str | None, Steps]:
+    if value is None:
+        return {}
+    if not isinstance(value, Mapping):
+        _refuse(TypeError, "preprocess", "be a dict of steps", value)
+    if all(isinstance(steps, Mapping) for steps in value.values()):
+        return {name: _steps(steps) for name, steps in value.items()}
+    return {None: _steps(value)}
+
+
+def _steps(given: Mapping[str, Any]) -> Steps:
+    keys = [field.name for field in fields(Steps)]
+    if not set(given).issubset(keys):
+        _refuse(ValueError, "preprocess", f"have only the keys {keys}", list(given))
+    defaults = {"size": None, "swap_rb": False, "mean": None, "scale": 1, "dtype": "float32"}
+    steps = defaults | {key: value for key, value in given.items() if value is not None}
+    size, swap_rb, mean, scale, dtype = (steps[key] for key in keys)
+    if size is not None:
+        sides = list(size) if isinstance(size, Iterable) else []
+        if len(sides) != 2 or not all(_is_integer(side) and side > 0 for side in sides):
+            _refuse(ValueError, "preprocess['size']", "be (width, height), both at least 1", size)
+        size = tuple(map(int, sides))
+    if not isinstance(swap_rb, int | np.bool_) or swap_rb not in (0, 1):
+        _refuse(TypeError, "preprocess['swap_rb']", "be True or False", swap_rb)
+    if mean is not None:
+        mean = _numbers("preprocess['mean']", mean)
+    factors = _numbers("preprocess['scale']", scale)
+    if factors.ndim > 1:
+        _refuse(ValueError, "preprocess['scale']", "be a number, or one for each channel", scale)
+    dtype = np.dtype(dtype).name if isinstance(dtype, type | np.dtype) else dtype
+    check_choice("preprocess['dtype']", dtype, ("float32", "uint8"))
+    return Steps(size, bool(swap_rb), mean, tuple(factors.ravel().tolist()), dtype)

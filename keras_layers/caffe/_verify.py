@@ -18,6 +18,7 @@ from keras_layers.caffe._net.inputs import declared_shape
 from keras_layers.caffe._options import checked_options
 from keras_layers.caffe._problems import Problem, file_error, quote
 from keras_layers.caffe._read.prototxt import read_net
+from keras_layers.caffe._read.source import Source
 from keras_layers.caffe._types import types_in
 from keras_layers.caffe._types.context import caffe_order, stored_order
 from keras_layers.caffe.layers._base import Shape
@@ -45,13 +46,13 @@ def compare(
         A comparison for each other blob in the reference, in the net's order; and warnings.
     """
     checked = checked_options(**options)
-    net = read_net(prototxt)
+    net = read_net(Source(prototxt))
     whole_net = trace(net, types_in(net, checked), checked)
     inputs, expected, skipped = _sort_arrays(reference, whole_net)
     inputs = {k: x.transpose(stored_order(x.ndim, checked.data_format)) for k, x in inputs.items()}
     shapes: dict[str | None, Shape] = {name: x.shape for name, x in inputs.items()}
     checked = replace(checked, outputs=list(expected), input_shapes=shapes, shapes_hold_batch=True)
-    plan = Plan(prototxt, weights, checked)
+    plan = Plan(Source(prototxt), Source(weights), checked)
     for value in plan.graph.inputs:
         if value.blob not in inputs:
             raise file_error(reference, f"there is no array for the input {quote(value.blob)}")
@@ -69,8 +70,9 @@ def compare(
         for top in node.tops:
             if plan.graph.outputs.get(top.blob) == top:
                 y = keras.ops.convert_to_numpy(results[top.blob] if len(expected) > 1 else results)
-                y = y.transpose(caffe_order(y.ndim, checked.data_format))
                 wanted = expected[top.blob]
+                if not node.type.has_no_layout:
+                    y = y.transpose(caffe_order(y.ndim, checked.data_format))
                 error = _relative_error(y, wanted)
                 comparisons.append(
                     Comparison(top.blob, node.layer.name, error, y.shape, wanted.shape)

@@ -19,10 +19,15 @@ class Case(NamedTuple):
     settings: str
     function: Callable  # of the bottoms, then the weights
     weights: tuple = ()  # shapes, or arrays
-    shapes: tuple = (IMAGE,)
+    shapes: tuple = (IMAGE,)  # likewise
+    is_differentiable: bool = True
+    is_batch_free: bool = True
 
     def inputs(self):
-        return [randn(*shape, seed=i) for i, shape in enumerate(self.shapes)]
+        return [
+            randn(*x, seed=i) if isinstance(x, tuple) else x.astype("float32")
+            for i, x in enumerate(self.shapes)
+        ]
 
     def blobs(self):
         return [
@@ -36,7 +41,7 @@ class Case(NamedTuple):
         return {f"{prefix}y{i}": top for i, top in enumerate(tops)}
 
     def prototxt(self, prefix=""):
-        bottoms = {f"{prefix}x{i}": shape for i, shape in enumerate(self.shapes)}
+        bottoms = {f"{prefix}x{i}": x.shape for i, x in enumerate(self.inputs())}
         text = "".join(input_layer(*shape, name=name) for name, shape in bottoms.items())
         tops = " ".join(self.expected(prefix))
         return text + layer(self.kind, f"{prefix}it", " ".join(bottoms), tops, self.settings)
@@ -72,6 +77,52 @@ def rows_and_their_maxima(x):
     return [x.max(3, keepdims=True), x.argmax(3, keepdims=True) + 6.0 * np.arange(5)[:, None]]
 
 
+def best_of_ties(x, count):
+    """The indices and the values, along the last axis."""
+    places = np.argsort(x, -1, kind="stable")[..., : -count - 1 : -1]
+    return places.astype(float), np.take_along_axis(x, places, -1)
+
+
+def centred(x, axes):
+    return x - x.mean(axes, keepdims=True)
+
+
+def pyramid(x):
+    levels = [oracle.pooling(x, "AVE", k, k, pad) for k, pad in (((5, 6), 0), ((3, 3), (1, 0)))]
+    return np.hstack([level.reshape(2, -1) for level in levels])
+
+
+def columns(x):
+    identity = np.eye(24).reshape(24, 4, 2, 3)
+    return oracle.convolution(x, identity, stride=2, pad=1, dilation=(2, 1))
+
+
+def unpooled(height, width):
+    def function(x, mask):
+        y = np.zeros((*x.shape[:2], height * width))
+        for place in np.ndindex(*x.shape):
+            y[(*place[:2], int(mask[place]))] = x[place]
+        return y.reshape(*x.shape[:2], height, width)
+
+    return function
+
+
+def interp(text, height, width, crop=slice(None)):
+    def function(x):
+        x = x[..., crop, crop]
+        for axis, size in ((2, height), (3, width)):
+            cells = np.arange(x.shape[axis])
+            positions = np.linspace(0, cells[-1], size)
+            x = np.apply_along_axis(partial(np.interp, positions, cells), axis, x)
+        return x
+
+    return Case("Interp", f"interp_param {{ {text} }}", function)
+
+
+TIES = randn(*IMAGE).round()
+FLAGS = np.array([[0, 1], [1, 1], [1, 0]])
+MASK = np.random.default_rng(0).integers(0, 99, IMAGE)
+PER_CHANNEL = (1, 4, 1, 1)
 conv, deconv = partial(convolution, "Convolution"), partial(convolution, "Deconvolution")
 VARIANCE = np.array([0.5, 1, 2, 3])
 TWO = (IMAGE, IMAGE)
@@ -147,7 +198,8 @@ CASES = {
     "power": Case(
         "Power", "power_param { power: 3 scale: 2 shift: -1 }", lambda x: (2 * x - 1) ** 3),
     "power_constant": Case(
-        "Power", "power_param { power: 2 scale: 0 shift: 3 }", lambda x: np.full_like(x, 9)),
+        "Power", "power_param { power: 2 scale: 0 shift: 3 }", lambda x: np.full_like(x, 9),
+        is_differentiable=False),
     "exp": Case("Exp", "exp_param { base: 2 scale: 0.5 shift: 1 }", lambda x: 2 ** (x / 2 + 1)),
     "log": Case("Log", "log_param { base: 10 scale: -2 shift: 9 }", lambda x: np.log10(9 - 2 * x)),
     "bnll": Case("BNLL", "", lambda x: np.logaddexp(0, x)),
@@ -212,6 +264,83 @@ CASES = {
     "permute": Case(
         "Permute", "permute_param { order: [0, 2, 3, 1] }", lambda x: x.transpose(0, 2, 3, 1)),
     "permute_batch": Case("Permute", "permute_param { order: 1 }", lambda x: x.swapaxes(0, 1)),
+    "argmax": Case(
+        "ArgMax", "argmax_param { axis: 1 }",
+        lambda x: best_of_ties(x.swapaxes(1, 3), 1)[0].swapaxes(1, 3), (), (TIES,), False),
+    "argmax_values": Case(
+        "ArgMax", "argmax_param { axis: -1 top_k: 2 out_max_val: true }",
+        lambda x: best_of_ties(x, 2)[1]),
+    "argmax_flat": Case(
+        "ArgMax", "argmax_param { top_k: 9 out_max_val: true }",
+        lambda x: np.stack(best_of_ties(x.reshape(2, -1), 9), 1)[..., None], (), (TIES,)),
+    "reduction": Case(
+        "Reduction", "reduction_param { operation: SUMSQ axis: 2 coeff: -2 }",
+        lambda x: -2 * (x * x).sum((2, 3))),
+    "reduction_mean": Case(
+        "Reduction", "reduction_param { operation: MEAN axis: 1 }", lambda x: x.mean((1, 2, 3))),
+    "mvn": Case(
+        "MVN", "mvn_param { eps: 0.5 }",
+        lambda x: centred(x, (2, 3)) / (x.std((2, 3), keepdims=True) + 0.5)),
+    "mvn_mean_only": Case(
+        "MVN", "mvn_param { across_channels: true normalize_variance: false }",
+        lambda x: centred(x, (1, 2))[..., None], (), ((2, 3, 4),)),
+    "spp": Case("SPP", "spp_param { pyramid_height: 2 pool: AVE }", pyramid),
+    "tile": Case("Tile", "tile_param { tiles: 3 }", lambda x: np.tile(x, (1, 3, 1, 1))),
+    "threshold": Case(
+        "Threshold", "threshold_param { threshold: 1 }", lambda x: 1.0 * (x > 1), (), (TIES,),
+        False),
+    "embed": Case(
+        "Embed", "embed_param { num_output: 3 input_dim: 99 }",
+        lambda x, w, b: w[x.astype(int)] + b, ((99, 3), (3,)), (MASK[0],), False),
+    "im2col": Case(
+        "Im2col", "convolution_param { kernel_size: [2, 3] stride: 2 pad: 1 dilation: [2, 1] }",
+        columns),
+    "batch_reindex": Case(
+        "BatchReindex", "", lambda x, at: x[at.astype(int)], (), (IMAGE, np.array([1, 1, 0]))),
+    "lstm": Case(
+        "LSTM", "recurrent_param { num_output: 2 expose_hidden: true }", oracle.lstm,
+        ((8, 4), (8,), (8, 5), (8, 2)), ((3, 2, 2, 2), FLAGS, (2, 5), (1, 2, 2), (1, 2, 2)),
+        is_batch_free=False),
+    "rnn": Case(
+        "RNN", "recurrent_param { num_output: 5 }", oracle.rnn,
+        ((5, 4), (5,), (5, 5), (5, 5), (5,)), ((3, 2, 4), FLAGS), is_batch_free=False),
+    "convolution_depthwise": Case(
+        "ConvolutionDepthwise", "convolution_param { kernel_size: 3 stride: 2 pad: 1 }",
+        partial(oracle.convolution, stride=2, pad=1, group=4), ((4, 1, 3, 3), (4,))),
+    "depthwise_convolution": convolution(
+        "DepthwiseConvolution", "kernel_size: 3 group: 4", (4, 1, 3, 3), group=4),
+    "relu6": Case("ReLU6", "", lambda x: x.clip(0, 6), (), (5 * randn(*IMAGE),)),
+    "relu6_leaky": Case(
+        "ReLU6", "relu6_param { negative_slope: -2 }",
+        lambda x: np.maximum(x, -2 * x).clip(0, 6), (), (5 * randn(*IMAGE),)),
+    "shuffle": Case(
+        "ShuffleChannel", "shuffle_channel_param { group: 2 }",
+        lambda x: x[:, [0, 3, 1, 4, 2, 5]], (), ((2, 6, 2, 3),)),
+    "axpy": Case("Axpy", "", lambda a, x, y: a * x + y, (), ((2, 4, 1, 1), *TWO)),
+    "axpy_rows": Case("Axpy", "", lambda a, x, y: a[..., None, None] * x + y, (), ((2, 4), *TWO)),
+    "crop_center": Case(
+        "CropCenter", "crop_center_param { crop_size: [0, 1, 2, 1] }",
+        lambda x: x[:, 1:3, 2:3, 1:5]),
+    "upsample": Case(
+        "Upsample", "upsample_param { scale: 3 }", lambda x: x.repeat(3, 2).repeat(3, 3)),
+    "unpool": Case(
+        "Upsample", "upsample_param { pad_out_h: true }", unpooled(9, 12), (), (IMAGE, MASK)),
+    "unpool_to_a_size": Case(
+        "Upsample", "upsample_param { scale: 2 upsample_h: 9 upsample_w: 11 }",
+        unpooled(9, 11), (), (IMAGE, MASK)),
+    "bn_segnet": Case(
+        "BN", "bn_param { bn_mode: INFERENCE }", lambda x, a, b: x * a + b, (PER_CHANNEL,) * 2),
+    "bn_segnet_learning": Case(
+        "BN", "", lambda x, a, b: centred(x, (0, 2, 3)) / x.std((0, 2, 3), keepdims=True) * a + b,
+        (PER_CHANNEL,) * 2),
+    "bn_pspnet": Case(
+        "BN", "", lambda x, a, b, mean, variance: (x - mean) / np.sqrt(variance + 1e-5) * a + b,
+        (*(PER_CHANNEL,) * 3, VARIANCE.reshape(PER_CHANNEL))),
+    "interp_zoom": interp("zoom_factor: 3 height: 2 width: 2", 13, 16),
+    "interp_size": interp("height: 1 width: 9", 1, 9),
+    "interp_both": interp("shrink_factor: 2 zoom_factor: 3 pad_beg: -1", 4, 7, slice(1, None)),
+    "dropout_scaled_at_inference": Case(
+        "Dropout", "dropout_param { dropout_ratio: 0.25 scale_train: false }", lambda x: 0.75 * x),
 }
 # fmt: on
 

@@ -46,6 +46,9 @@ def blob(array, legacy=False, values="packed"):
         head = record(7, record(1, b"".join(map(varint, array.shape))))
     if values == "double":
         return head + record(8, array.astype("<f8").tobytes())
+    if values == "raw":
+        kind = ["<f8", "<f4", "<f2", "<i4", "<u4"].index(array.dtype.str)
+        return head + number(10, kind) + record(12, array.tobytes())
     if values == "unpacked":
         return head + b"".join(b"\x2d" + value.tobytes() for value in array.astype("<f4").flat)
     return head + record(5, array.astype("<f4").tobytes())

@@ -86,3 +86,26 @@ def batch_norm_blobs(batches, fraction, blobs=None):
         news = (values.mean(1), values.var(1, ddof=1), 1)
         blobs = [fraction * old + new for old, new in zip(blobs, news, strict=True)]
     return blobs
+
+
+def _sigmoid(x):
+    return 1 / (1 + np.exp(-x))
+
+
+def lstm(x, flags, static, h, c, kernel, bias, static_kernel, recurrent_kernel):
+    outputs = []
+    for step, flag in zip(x.reshape(*x.shape[:2], -1), flags[..., None], strict=True):
+        gates = step @ kernel.T + bias + static @ static_kernel.T + flag * h @ recurrent_kernel.T
+        i, f, o, g = np.split(gates, 4, -1)
+        c = flag * _sigmoid(f) * c + _sigmoid(i) * np.tanh(g)
+        h = _sigmoid(o) * np.tanh(c)
+        outputs.append(h)
+    return [np.concatenate(outputs), h, c]
+
+
+def rnn(x, flags, kernel, bias, recurrent_kernel, output_kernel, output_bias):
+    h, outputs = np.zeros((x.shape[1], len(bias))), []
+    for step, flag in zip(x, flags[..., None], strict=True):
+        h = np.tanh(step @ kernel.T + bias + flag * h @ recurrent_kernel.T)
+        outputs.append(np.tanh(h @ output_kernel.T + output_bias))
+    return np.stack(outputs)

@@ -2,6 +2,8 @@
 
 import random
 
+from tests.caffe.files import input_layer, layer
+
 
 class Draw(random.Random):
     def shape(self, *ranks):
@@ -132,6 +134,68 @@ def crop(r):
     return [[size + r.randint(1, 3) for size in like], like], f"crop_param {{ {text} }}", 1
 
 
+class Whole(list):
+    """The shape of a bottom that holds only 0 and 1."""
+
+
+def arg_max(r):
+    shape = r.shape(1, 2, 3, 4, 4, 5)
+    text = r.axis(shape) + r.maybe("top_k", 1, 2, 3) + r.maybe("out_max_val", "true")
+    return [r.choice([shape, Whole(shape)])], f"argmax_param {{ {text} }}", 1
+
+
+def with_axis(block, **choices):
+    def draw(r):
+        shape = r.shape()
+        text = "".join(r.maybe(name, *values) for name, values in choices.items())
+        return [shape], f"{block} {{ {r.axis(shape)} {text} }}", 1
+
+    return draw
+
+
+def spp(r):
+    shape = [2, 3, r.randint(3, 14), r.randint(3, 14)]
+    text = f"pyramid_height: {r.randint(1, 3)} {r.maybe('pool', 'AVE')}"
+    return [shape], f"spp_param {{ {text} }}", 1
+
+
+def embed(r):
+    text = f"num_output: {r.randint(1, 4)} input_dim: 3 {r.maybe('bias_term', 'false')}"
+    return [Whole(r.shape(1, 2, 3, 4))], f"embed_param {{ {text} }}", 1
+
+
+def im2col(r):
+    shapes, text, _ = convolution(r)
+    if r.random() < 0.2:
+        return [[2, *shapes[0]]], text.replace("{", "{ axis: 2"), 1
+    return shapes[:1], text, 1
+
+
+def recurrent(states):
+    def draw(r):
+        shape, units, exposes = r.shape(2, 3, 3, 4, 5), r.randint(1, 4), r.random() < 0.5
+        shapes = [shape, Whole(shape[:2]), *[[shape[1], *r.shape(1, 3)]] * r.randint(0, 1)]
+        shapes += [[1, shape[1], units]] * states * exposes
+        text = f"recurrent_param {{ num_output: {units} expose_hidden: {str(exposes).lower()} }}"
+        return shapes, text, 1 + states * exposes
+
+    return draw
+
+
+def parameter(r):
+    return [], f"parameter_param {{ shape {{ dim: {r.shape(1, 2, 3, 4, 5)} }} }}", 1
+
+
+def dummy_data(r):
+    tops = r.randint(1, 2)
+    text = "".join(f"shape {{ dim: {r.shape()} }} " for _ in range(r.choice([1, tops])))
+    if r.random() < 0.3:
+        text = "num: 2 channels: 3 height: 1 width: 4 "
+    for _ in range(r.choice([0, 1, tops])):
+        text += f"data_filler {{ value: {r.choice(NUMBERS)} }} "
+    return [], f"dummy_data_param {{ {text} }}", tops
+
+
 NUMBERS = (0, 1, -1, 0.5, 2)
 TYPES = {
     "AbsVal": simple(),
@@ -166,16 +230,32 @@ TYPES = {
     "Softmax": softmax,
     "Split": lambda r: ([r.shape()], "", r.randint(1, 3)),
     "TanH": simple(),
+    "ArgMax": arg_max,
+    "BatchReindex": lambda r: ([r.shape(), Whole([r.randint(1, 5)])], "", 1),
+    "DummyData": dummy_data,
+    "Embed": embed,
+    "Im2col": im2col,
+    "LSTM": recurrent(2),
+    "MVN": simple(
+        "mvn_param", normalize_variance=("false",), across_channels=("true",), eps=(0.1, 2)
+    ),
+    "Parameter": parameter,
+    "Reduction": with_axis("reduction_param", operation=("ASUM", "SUMSQ", "MEAN"), coeff=NUMBERS),
+    "RNN": recurrent(1),
+    "SPP": spp,
+    "Threshold": simple("threshold_param", threshold=NUMBERS),
+    "Tile": with_axis("tile_param", tiles=(1, 2, 3)),
 }
 
 
 def random_net(kind, seed):
     """The prototxt of a net of one layer of this type."""
     shapes, settings, tops = TYPES[kind](Draw(f"{kind} {seed}"))
-    inputs = "".join(
-        f'layer {{ name: "x{i}" type: "Input" top: "x{i}" '
-        f"input_param {{ shape {{ dim: {shape} }} }} }}\n"
-        for i, shape in enumerate(shapes)
-    )
-    blobs = [f'bottom: "x{i}"' for i in range(len(shapes))] + [f'top: "y{i}"' for i in range(tops)]
-    return f'{inputs}layer {{ name: "it" type: "{kind}" {" ".join(blobs)} {settings} }}\n'
+    names = [f"{'whole' if isinstance(s, Whole) else 'x'}{i}" for i, s in enumerate(shapes)]
+    text = "".join(input_layer(*s, name=name) for name, s in zip(names, shapes, strict=True))
+    outputs = [f"y{i}" for i in range(tops)]
+    text += layer(kind, "it", " ".join(names), " ".join(outputs), settings)
+    if not shapes:  # A model needs an input, and a constant a reader.
+        text += input_layer(2, 3, name="data")
+        text += "".join(layer("TanH", f"{blob}_tanh", blob) for blob in ["data", *outputs])
+    return text

@@ -26,6 +26,8 @@ def record(caffe, folder):
     blobs = {}
     for name in net.inputs:
         blobs["input/" + name] = rng.randn(*net.blobs[name].data.shape).astype("float32")
+        if name.startswith("whole"):  # indices, flags, and values with ties
+            blobs["input/" + name] = np.float32(rng.randint(0, 2, net.blobs[name].data.shape))
         net.blobs[name].data[...] = blobs["input/" + name]
     blobs.update(("output/" + name, value) for name, value in net.forward().items())
     np.savez(str(folder / "blobs.npz"), **blobs)

@@ -1,4 +1,4 @@
-"""Loads, trains, saves and verifies a net on the backend that KERAS_BACKEND names.
+"""Trains, saves, detects and verifies on the backend that KERAS_BACKEND names.
 
 python -m tests.caffe.run_on_backend FOLDER {cpu,gpu}
 """
@@ -13,7 +13,8 @@ import numpy as np
 
 from keras_layers import caffe
 from keras_layers.caffe import cli
-from tests.caffe import oracle
+from keras_layers.caffe._verify import _without_tf32
+from tests.caffe import detectors, oracle
 from tests.caffe.files import conv, input_layer, layer, write_net
 from tests.caffe.nets import IMAGES, NET, WEIGHTS, blobs
 from tests.caffe.running import assert_close, randn, run, to_layout
@@ -78,8 +79,16 @@ def train_and_save():
         np.testing.assert_allclose(actual, expected, rtol=1e-4)
 
 
+def detect():
+    files = write_net(Path(), detectors.BOTH, detectors.SSD_WEIGHTS)
+    model = caffe.load(*files, preprocess=detectors.RAW)
+    with _without_tf32():
+        detectors.check_both(model.predict_on_batch(detectors.inputs_of_both()))
+
+
 if __name__ == "__main__":
     os.chdir(sys.argv[1])
     if sys.argv[2] == "cpu":  # A GPU would train in TF32.
         train_and_save()
+    detect()
     verify()

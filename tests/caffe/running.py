@@ -40,5 +40,7 @@ def assert_matches_recording(model, path, data_format):
     with np.load(path) as file:
         arrays = dict(file)
     expected = {k.removeprefix("output/"): v for k, v in arrays.items() if k.startswith("output/")}
-    actual = run(model, *(arrays[f"input/{x.name}"] for x in model.inputs), data_format=data_format)
+    inputs = [(arrays[f"input/{x.name}"], len(x.shape)) for x in model.inputs]
+    inputs = [x.reshape(x.shape[:rank]) for x, rank in inputs]  # MVN in place adds axes.
+    actual = run(model, *inputs, data_format=data_format)
     assert_close(actual, expected if len(expected) > 1 else next(iter(expected.values())))

@@ -12,6 +12,9 @@ pytestmark = pytest.mark.filterwarnings("ignore::keras_layers.caffe.CaffeWarning
 
 WRONG_TYPES = {
     "Concat", "Convolution", "Crop", "Deconvolution", "InnerProduct", "Permute", "Pooling", "Slice",
+    "ArgMax", "Axpy", "BatchReindex", "ConvolutionDepthwise", "CropCenter", "DepthwiseConvolution",
+    "Embed", "Im2col", "Interp", "LSTM", "Reduction", "RNN", "ShuffleChannel", "SPP", "Tile",
+    "Upsample",
 }  # fmt: skip
 WRONG_CASES = {"lrn", "lrn_defaults", "maximum", "sum"}
 

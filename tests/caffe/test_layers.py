@@ -14,7 +14,10 @@ pytestmark = pytest.mark.filterwarnings("ignore::keras_layers.caffe.CaffeWarning
 
 
 def test_every_type_has_a_case():
-    assert {case.kind for case in CASES.values()} == {n for n in TYPES if TYPES[n].convert}
+    elsewhere = {"DetectionOutput", "DummyData", "Parameter", "PriorBox", "Python"}
+    assert {case.kind for case in CASES.values()} | elsewhere == {
+        n for n in TYPES if TYPES[n].convert
+    }
 
 
 @pytest.mark.parametrize("name", CASES)
@@ -25,7 +28,7 @@ def test_output_and_gradient(name, data_format, load):
     actual = run(model, *case.inputs(), data_format=data_format)
     assert_close(actual, expected if len(expected) > 1 else expected["y0"])
 
-    assert all(x.shape[0] is None for x in model.inputs)
+    assert all(x.shape[0] is None for x in model.inputs) == case.is_batch_free
     assert not any(isinstance(layer, keras.layers.Lambda) for layer in model.layers)
     assert caffe.get_layer(model, "it").name == "it"
 
@@ -34,7 +37,7 @@ def test_output_and_gradient(name, data_format, load):
         tape.watch(inputs)
         y = keras.tree.flatten(model(inputs if len(inputs) > 1 else inputs[0]))[0]
     sources = [inputs[0], *model.trainable_weights]
-    if name != "power_constant":
+    if case.is_differentiable:
         for source, gradient in zip(sources, tape.gradient(y, sources), strict=True):
             dense = tf.convert_to_tensor(gradient)
             assert dense.shape == source.shape

@@ -171,7 +171,7 @@ def test_layers_are_found_by_their_caffe_names(load, tmp_path):
 
 
 def test_outputs_prunes_before_support_is_checked(load):
-    text = NET + layer("PriorBox", "boxes", "pool data", settings="prior_box_param { min_size: 6 }")
+    text = NET + layer("Region", "boxes", "pool data", settings="region_param { classes: 6 }")
     assert_close(run(load(text, WEIGHTS, outputs=["prob"]), IMAGES), blobs()["prob"])
 
 

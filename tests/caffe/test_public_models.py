@@ -26,7 +26,6 @@ TRAINED = {
 }
 CLASSES = {"prob": (1000,)}
 CIFAR = {"input_shape": (32, 32, 3)}
-HEADS = {"mbox_loc": (1917 * 4,), "mbox_conf_flatten": (1917 * 21,)}
 # The options that each net needs, and the shapes of its outputs in Caffe, without the batch.
 NETS = {
     "alexnet/deploy": ({}, CLASSES),
@@ -39,7 +38,7 @@ NETS = {
     "flickr_style/train_val": ({}, {"fc8_flickr": (20,)}),
     "googlenet/deploy": ({}, CLASSES),
     "googlenet/train_val": ({}, {f"loss{n}/classifier": (1000,) for n in (1, 2, 3)}),
-    "mobilenet_ssd/deploy": ({"outputs": list(HEADS)}, HEADS),
+    "mobilenet_ssd/deploy": ({}, {"detection_out": (1, 100, 7)}),
     "mobilenet_v1/mobilenet_deploy": ({}, {"prob": (1000, 1, 1)}),
     "siamese/mnist_siamese": ({}, {"feat": (2,)}),
     "siamese/mnist_siamese_train_test": (
@@ -77,11 +76,6 @@ def test_the_other_nets_load(name):
     assert {blob: shape[1:] for blob, shape in report.outputs.items()} == shapes
     if report.parameters < 10**7:  # The larger ones take long to fill.
         assert caffe.load(path, **options).input_shape[0] is None
-
-
-def test_a_whole_detector_is_refused():
-    with pytest.raises(caffe.CaffeError, match=r"(?s)7 problems.*PriorBox.*DetectionOutput"):
-        caffe.load(MODELS / "mobilenet_ssd/deploy.prototxt")
 
 
 def test_mean():

@@ -49,9 +49,10 @@ def test_random_settings(kind, tmp_path):
     assert compared >= NETS_OF_A_TYPE // 4
 
 
-@pytest.mark.parametrize("kind", TYPES)
+@pytest.mark.parametrize("kind", [kind for kind in TYPES if kind not in ("DummyData", "Parameter")])
 def test_random_settings_in_place(kind, tmp_path):
-    texts = [random_net(kind, seed).replace('"y0"', '"x0"') for seed in range(NETS_OF_A_TYPE // 2)]
+    texts = [random_net(kind, seed) for seed in range(NETS_OF_A_TYPE // 2)]
+    texts = [text.replace('"y0"', '"x0"' if '"x0"' in text else '"whole0"') for text in texts]
     settled = 0
     for folder in run_in_caffe(texts, tmp_path):
         net, recording = folder / "net.prototxt", folder / "blobs.npz"

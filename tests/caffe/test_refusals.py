@@ -17,7 +17,7 @@ from tests.caffe.running import randn
 
 def test_one_error_lists_every_problem(refusal):
     text = NET.replace('"ReLU"', '"Mish"').replace("alpha: 0.5", "alpha: 0.5\n gamma: 2")
-    text += conv("late", "norm", 2) + layer("ROIPooling", "roi", "late")
+    text += conv("late", "norm", 2) + layer("PSROIPooling", "roi", "late")
     error = refusal(text, {"conv/1": [randn(4, 3, 3, 3)], "fc": [randn(9, 48), randn(3)]})
     expected = [
         ("conv/1", 3, "(4, 3, 3, 3)"),
@@ -26,7 +26,7 @@ def test_one_error_lists_every_problem(refusal):
         ("norm", line_of(text, "gamma"), "lrn_param.gamma"),
         ("fc", line_of(text, 'name: "fc"') - 1, "(9, 48)"),
         ("late", line_of(text, '"late"'), "`reinit`"),
-        ("roi", line_of(text, '"roi"'), "'ROIPooling'"),
+        ("roi", line_of(text, '"roi"'), "'PSROIPooling'"),
     ]
     for problem, (name, line, words) in zip(error.problems, expected, strict=True):
         assert (problem.layer, problem.line) == (name, line)
@@ -59,7 +59,7 @@ def test_one_error_lists_every_problem(refusal):
         ("LRN", "data", "lrn_param { local_size: 4 }", "odd"),
         ("LRN", "data", "lrn_param { alpha: 1 alpha: 2 }", "more than once"),
         ("LRN", "data", 'lrn_param { alpha: "1" }', "takes a number"),
-        ("Dropout", "data", "dropout_param { scale_train: false }", "dropout_param.scale_train"),
+        ("Dropout", "data", "dropout_param { spatial: true }", "dropout_param.spatial"),
         ("Dropout", "data", "phase: TRAIN", "random at inference"),
         ("Softmax", "data", "softmax_param { axis: 4 }", "axis 4"),
         ("Reshape", "data", "reshape_param { shape { dim: [0, 7, -1] } }", "cannot reshape"),
@@ -70,6 +70,24 @@ def test_one_error_lists_every_problem(refusal):
         ("Eltwise", "data data", "eltwise_param { coeff: 1 }", "coeff"),
         ("Clip", "data", "clip_param { min: 0 }", "min and max"),
         ("Log", "data", "log_param { base: 0 }", "base"),
+        ("ArgMax", "data", "argmax_param { axis: 1 top_k: 3 }", "2 values, not 3"),
+        ("Tile", "data", "", "tiles must be given"),
+        ("SPP", "data", "spp_param { pyramid_height: 4 }", "cannot cut a side of 6"),
+        ("Embed", "data", "embed_param { num_output: 1 }", "input_dim"),
+        ("Im2col", "data", "convolution_param { kernel_size: 7 }", "not fit"),
+        ("BatchReindex", "data data", "", "1 axes"),
+        ("LSTM", "data data", "recurrent_param { num_output: 1 }", "must have (5, 2)"),
+        ("Parameter", "data", "", "takes no bottoms"),
+        ("ShuffleChannel", "data", "shuffle_channel_param { group: 3 }", "group 3"),
+        ("Axpy", "data data data", "", "must have (5, 2)"),
+        ("CropCenter", "data", "crop_center_param { crop_size: [0, 1, 0, 0] }", "leaves nothing"),
+        ("Upsample", "data", "upsample_param { upsample_h: 9 }", "needs a mask"),
+        ("Upsample", "data", "upsample_param { scale: 0 }", "scale must be"),
+        ("Upsample", "data data", "upsample_param { scale: 3 pad_out_h: 1 }", "scale of 2"),
+        ("BN", "data", "", "nothing tells"),
+        ("BN", "data", "bn_param { bn_mode: LEARN frozen: true }", "frozen for PSPNet's"),
+        ("Interp", "data", "interp_param { height: 3 }", "height and width"),
+        ("Interp", "data", "interp_param { zoom_factor: 2 pad_beg: 1 }", "only crops"),
         ("ReLU", "", "", "no bottom"),
         ("ReLU", "nothing", "", "'nothing'"),
         ("Python", "data", 'python_param { module: "os" layer: "abort" }', "unsupported"),

@@ -7,6 +7,7 @@ import tensorflow as tf
 
 import keras_layers
 from keras_layers import caffe
+from tests.caffe import detectors
 from tests.caffe.cases import CASES, all_in_one
 from tests.caffe.files import input_layer, layer
 from tests.caffe.nets import NET, WEIGHTS, blobs
@@ -18,9 +19,10 @@ pytestmark = pytest.mark.filterwarnings("ignore::keras_layers.caffe.CaffeWarning
 NO_GPU = {"CUDA_VISIBLE_DEVICES": ""}
 RELOAD = """
 import sys, numpy as np, keras_layers, keras
-model = keras.saving.load_model(sys.argv[1] + "/model.keras", safe_mode=True)
-outputs = model.predict_on_batch(dict(np.load(sys.argv[1] + "/inputs.npz")))
-np.savez(sys.argv[1] + "/outputs.npz", **outputs)
+for folder in sys.argv[1:]:
+    model = keras.saving.load_model(folder + "/model.keras", safe_mode=True)
+    outputs = model.predict_on_batch(dict(np.load(folder + "/inputs.npz")))
+    np.savez(folder + "/outputs.npz", **outputs)
 """
 NEEDS = {"tf_saved_model": [], "onnx": ["tf2onnx", "onnxruntime"], "litert": ["ai_edge_litert"]}
 both_layouts = pytest.mark.parametrize(
@@ -36,6 +38,12 @@ def every_layer(load, folder, layout):
     return load(text, weights, data_format=layout), expected
 
 
+def both_detectors(load, folder, layout):
+    folder.mkdir()
+    np.savez(folder / "inputs.npz", **detectors.inputs_of_both(layout))
+    return load(detectors.BOTH, detectors.SSD_WEIGHTS, preprocess=detectors.RAW, data_format=layout)
+
+
 def outputs_in(folder, layout):
     with np.load(folder / "outputs.npz") as file:
         return {name: from_layout(y, layout) for name, y in file.items()}
@@ -45,7 +53,9 @@ def outputs_in(folder, layout):
 def test_safe_reload_after_importing_only_keras_layers(layout, load, tmp_path):
     model, expected = every_layer(load, tmp_path / "all", layout)
     model.save(tmp_path / "all/model.keras")
-    run_python("-c", RELOAD, tmp_path / "all", env=NO_GPU)
+    both_detectors(load, tmp_path / "both", layout).save(tmp_path / "both/model.keras")
+    run_python("-c", RELOAD, tmp_path / "all", tmp_path / "both", env=NO_GPU)
+    detectors.check_both(np.load(tmp_path / "both/outputs.npz"))
     assert_close(outputs_in(tmp_path / "all", layout), expected)
 
 
@@ -73,7 +83,12 @@ def test_exports_run_without_this_package(kind, layout, load, tmp_path):
     keras_layers.export(model, free / "model", format=kind, verbose=False)
     np.savez(free / "inputs.npz", data=to_layout(x, layout))
 
-    run_python(ROOT / "tests/export/run_exported.py", kind, tmp_path / "all", free, env=NO_GPU)
+    both = tmp_path / "both"
+    keras_layers.export(both_detectors(load, both, layout), both / "model", kind, verbose=False)
+
+    runner = ROOT / "tests/export/run_exported.py"
+    run_python(runner, kind, tmp_path / "all", free, both, env=NO_GPU)
+    detectors.check_both(np.load(both / "outputs.npz"))
     assert_close(outputs_in(tmp_path / "all", layout), expected)
     assert_close(outputs_in(free, layout), {name: blobs(x)[name] for name in ("conv/1", "norm")})
 
@@ -110,6 +125,56 @@ CONFIGS = {
     "Slice": {"axis": 1, "cuts": (2, 3)},
     "Softmax": {"axis": 1},
     "Transpose": {"order": (1, 0)},
+    "ArgMax": {"axis": 1, "top_k": 2},
+    "BatchReindex": {},
+    "Constant": {"shape": (2, 3), "value": 0.5},
+    "DetectionOutput": {
+        "num_classes": 3,
+        "keep_top_k": 5,
+        "top_k": 9,
+        "confidence_threshold": 0.1,
+        "nms_threshold": 0.6,
+        "eta": 0.9,
+        "background_label_id": -1,
+        "share_location": False,
+        "code_type": "CENTER_SIZE",
+        "variance_encoded_in_target": True,
+        "clip": True,
+    },
+    "Im2col": {"kernel_size": (2,), "strides": (3,), "dilation_rate": (4,), "padding": (1,)},
+    "Interp": {"size": (3, 4), "shrink": 2, "zoom": 3, "data_format": "channels_first"},
+    "Preprocess": {
+        "size": (3, 4),
+        "swap_rb": True,
+        "mean_shape": (3, 1, 1),
+        "scale": (2,),
+        "data_format": "channels_first",
+    },
+    "PriorBox": {
+        "boxes": ((0.5, 0.5, 8, 9),),
+        "variances": (1, 2, 3, 4),
+        "clip": True,
+        "image_size": (30, 20),
+        "steps": (4, 5),
+        "data_format": "channels_first",
+    },
+    "Proposal": {
+        "feat_stride": 8,
+        "scales": (4, 8),
+        "top_k": 50,
+        "keep_top_k": 9,
+        "nms_threshold": 0.5,
+        "min_size": 2,
+        "data_format": "channels_first",
+    },
+    "Recurrent": {"cell": "lstm", "units": 3, "steps": 4, "has_static": True},
+    "Reduction": {"operation": "asum", "axis": 1, "coeff": 2},
+    "SamplingDropout": keras.layers.Dropout(0.25).get_config(),
+    "ShuffleChannels": {"groups": 2, "axis": 3},
+    "Standardize": {"axes": (1,), "divide": False, "variance_epsilon": 1, "deviation_epsilon": 2},
+    "Tile": {"axis": 1, "tiles": 2},
+    "Trim": {"margins": ((0, 0), (1, 2))},
+    "Unpool": {"factors": (2, 3), "extras": (-1, 0), "data_format": "channels_first"},
     "BatchNormalization": keras.layers.BatchNormalization().get_config() | {"momentum": 1.5},
     "BatchStatistics": keras.layers.BatchNormalization(epsilon=0.5).get_config(),
 }

@@ -10,10 +10,11 @@ from typing import Any
 import keras
 
 from keras_layers.caffe import _limits
+from keras_layers.caffe._model.preprocessing import preprocessed
 from keras_layers.caffe._net.graph import Graph, Node, Value
 from keras_layers.caffe._net.names import Names
 from keras_layers.caffe._net.parameters import Parameter, Parameters
-from keras_layers.caffe._options import Converter, Options
+from keras_layers.caffe._options import Converter, Options, Steps
 from keras_layers.caffe._problems import Problem, quote
 from keras_layers.caffe._types.context import (
     LayerContext,
@@ -36,6 +37,7 @@ class Pass:
     data_format: str
     inputs: dict[Value, Tensor] = field(default_factory=dict)
     tensors: dict[Value, Tensor] = field(default_factory=dict)
+    without_layout: dict[Value, Tensor] = field(default_factory=dict)  # as the model returns them
     keras_names: dict[Node, str] = field(default_factory=dict)
     weight_shapes: dict[Node, list[Shape]] = field(default_factory=dict)
     sizes: dict[Parameter, int] = field(default_factory=dict)
@@ -54,8 +56,11 @@ class Pass:
 class Builder:
     """Runs passes over one net."""
 
-    def __init__(self, graph: Graph, parameters: Parameters, options: Options) -> None:
+    def __init__(
+        self, graph: Graph, parameters: Parameters, options: Options, steps: dict[Value, Steps]
+    ) -> None:
         self._graph = graph
+        self._steps = steps
         self._parameters = parameters
         self._options = options
 
@@ -83,13 +88,7 @@ class Builder:
         made = Pass(options.data_format, warnings=workspace.warnings)
         made.keras_names = dict(zip(nodes, names.of_layers, strict=True))
         for value, shape in shapes.items():
-            stored = [shape[axis] for axis in stored_order(len(shape), options.data_format)]
-            name = names.of_inputs[value.blob]
-            made.tensors[value] = made.inputs[value] = keras.Input(batch_shape=stored, name=name)
-            made.keras_names.setdefault(value.producer, name)
-            if value in fixed_batch and shape[0]:
-                guard = FixedBatch(shape[0], name=names.unused(f"{name}.batch"))
-                made.tensors[value] = guard(made.inputs[value])
+            self._add_input(value, shape, value in fixed_batch, names, made)
         for node in nodes:
             self._convert(node, LayerContext(node.layer, made.keras_names[node], workspace), made)
         if (count := sum(made.sizes.values())) > _limits.PARAMETERS:
@@ -97,10 +96,27 @@ class Builder:
             made.problems.append(Problem(message))
         return made
 
+    def _add_input(
+        self, value: Value, shape: Shape, is_batch_fixed: bool, names: Names, made: Pass
+    ) -> None:
+        stored = [shape[axis] for axis in stored_order(len(shape), made.data_format)]
+        name, steps = names.of_inputs[value.blob], self._steps.get(value)
+        dtype = steps.dtype if steps else None
+        x = made.inputs[value] = keras.Input(batch_shape=stored, dtype=dtype, name=name)
+        made.keras_names.setdefault(value.producer, name)
+        if is_batch_fixed and shape[0]:
+            x = FixedBatch(shape[0], name=names.unused(f"{name}.batch"))(x)
+        try:
+            if steps:
+                x = preprocessed(x, steps, names.unused(f"{name}.preprocess"), made.data_format)
+            made.tensors[value] = x
+        except ValueError as error:
+            made.problems.append(value.producer.layer.problem(str(error)))
+
     def _convert(self, node: Node, context: LayerContext, made: Pass) -> None:
         layer = node.layer
         is_custom = layer.type in self._options.custom_layers
-        converter = node.type.convert
+        converter = node.type.convert if node.type.is_supported(layer) else None
         # The unknown fields of an unsupported layer are no news, unless they hide its type.
         is_news = not is_custom and (converter is not None or not layer.type)
         made.problems += layer.syntax_problems(with_unknown_fields=is_news)
@@ -109,13 +125,21 @@ class Builder:
             return
 
         faults = []
-        if all(bottom in made.tensors for bottom in node.bottoms):
+        sources = node.bottoms
+        if not sources and node.type.is_constant(layer):  # Keras ties even that to an input.
+            sources = [next(iter(self._graph.inputs), None)]
+            faults += [] if sources[0] else ["the net has no input, which a Keras model needs"]
+        if all(source in made.tensors for source in sources):
             try:
-                bottoms = [made.tensors[bottom] for bottom in node.bottoms if bottom]
+                bottoms = [made.tensors[source] for source in sources if source]
                 is_in_place = not set(layer.tops).isdisjoint(layer.bottoms)
                 if is_in_place and not node.type.in_place(layer, list(map(context.shape, bottoms))):
                     raise ValueError(_WRONG_IN_PLACE)
-                made.tensors.update(zip(node.tops, _call(converter, context, bottoms), strict=True))
+                tops = _call(converter, context, bottoms)
+                if node.type.has_no_layout:
+                    made.without_layout.update(zip(node.tops, tops, strict=True))
+                    tops = list(map(context.from_caffe_order, tops))
+                made.tensors.update(zip(node.tops, tops, strict=True))
             except ValueError as error:
                 faults.append(_first_paragraph(error))
             if is_custom and layer.unknown_fields and not context.unknown_fields_read:

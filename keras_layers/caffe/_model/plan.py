@@ -12,7 +12,8 @@ import keras
 
 from keras_layers.caffe import _limits
 from keras_layers.caffe._model.builder import Builder, Pass
-from keras_layers.caffe._net import signs
+from keras_layers.caffe._model.preprocessing import steps_by_input
+from keras_layers.caffe._net import alignment, signs
 from keras_layers.caffe._net.graph import Value, trace, with_ancestors, with_suggestion
 from keras_layers.caffe._net.inputs import (
     declared_shape,
@@ -25,6 +26,7 @@ from keras_layers.caffe._net.parameters import Parameters
 from keras_layers.caffe._options import Options
 from keras_layers.caffe._problems import CaffeError, Problem, file_error, in_file_order, quote
 from keras_layers.caffe._read.prototxt import read_net
+from keras_layers.caffe._read.source import Source
 from keras_layers.caffe._read.weights import read_weights
 from keras_layers.caffe._types import types_in
 from keras_layers.caffe._types.context import check_shape
@@ -45,25 +47,29 @@ class Plan:
         warnings: What its user should know.
     """
 
-    def __init__(self, net_path: str, weights_path: str | None, options: Options) -> None:
-        self.net = read_net(net_path)
-        file = None if weights_path is None else read_weights(weights_path)
+    def __init__(self, prototxt: Source, weights: Source | None, options: Options) -> None:
+        self.net = read_net(prototxt, options.custom_layers)
+        file = None if weights is None else read_weights(weights)
         self._types = types_in(self.net, options)
         self.graph = trace(self.net, self._types, options)
         names = {layer.name for layer in self.net.layers}
-        self.parameters = Parameters(self.graph, file, options.reinit, names)
+        self.parameters = Parameters(self.graph, file, options, names)
         self._options = options
-        self._builder = Builder(self.graph, self.parameters, options)
+        self._steps, problems = steps_by_input(self.graph, options)
+        self._builder = Builder(self.graph, self.parameters, options, self._steps)
+        if options.crop == "aligned":
+            problems += alignment.align_crops(self.graph.used)
 
         self.trial, self._shapes = self._try(options)
         if options.data_format == "channels_last" and options.input_shapes:
             self._accept_caffe_order()
-        problems = self.graph.problems + self.parameters.problems + self.trial.problems
+        problems += self.graph.problems + self.parameters.problems + self.trial.problems
         self.problems = in_file_order(problems)
         self.warnings = [
             *self._level_warnings(),
             *self.trial.warnings,
             *signs.stochastic_warnings(self.graph.used),
+            *alignment.unaligned_warnings(self.graph.used),
             *self._rank_warnings(),
         ]
         feeding = with_ancestors(self.trial.fixing_batch, self.graph.used)
@@ -130,6 +136,8 @@ class Plan:
         if (given := self._given_shape(value, options)) is not None:
             return requested_shape(given, layer, index, options)
         declared = declared_shape(layer, index)
+        if value in self._steps and (size := self._steps[value].size):
+            declared = (*(declared or (1, None))[:2], *size[::-1])
         if not declared or None in declared[2:]:
             raise missing_shape(value.blob, channels_last)
         if len(declared) == 4 and declared[1] is None:
@@ -170,8 +178,8 @@ class Plan:
         return True
 
     def preprocessing(self) -> dict[str, dict[str, Any]]:
-        """What the data layers do to each input."""
-        layers = {value.blob: value.producer.layer for value in self.graph.inputs}
+        """What the data layers do to each input, unless `preprocess` takes their place."""
+        layers = {v.blob: v.producer.layer for v in self.graph.inputs if v not in self._steps}
         return {
             blob: steps
             for blob, layer in layers.items()
@@ -192,7 +200,8 @@ class Plan:
         if made.problems:
             raise CaffeError(self.net.path, in_file_order(made.problems))
         inputs = [made.inputs[value] for value in self.graph.inputs]
-        outputs = {name: made.tensors[value] for name, value in self.graph.outputs.items()}
+        tensors = made.tensors | made.without_layout
+        outputs = {name: tensors[value] for name, value in self.graph.outputs.items()}
         assemble = functools.partial(
             keras.Model,
             inputs[0] if len(inputs) == 1 else inputs,
@@ -229,7 +238,8 @@ class Plan:
             for value, shape in self._shapes.items():
                 is_given = self._given_shape(value, self._options) is not None
                 rest = shape[1:]
-                if free_image and len(shape) == 4 and not is_given:
+                is_resized = value in self._steps and self._steps[value].size
+                if (free_image or is_resized) and len(shape) == 4 and not is_given:
                     rest = (shape[1], None, None)
                 is_free = free_batch and value not in self._fixed_batch
                 shapes[value] = (None if is_free else shape[0], *rest)

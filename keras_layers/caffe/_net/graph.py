@@ -2,7 +2,7 @@
 
 import difflib
 from collections.abc import Collection, Iterable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 from keras_layers.caffe._net.layer_type import LayerType
@@ -58,6 +58,7 @@ class Graph:
 def trace(net: Net, types: dict[str, LayerType], options: Options) -> Graph:
     """Applies the rules, connects the layers and prunes those that no output needs."""
     nodes, latest = _connect(_select(net, types, options), types, options.phase)
+    _settle_constants(nodes, options)
     problems = net.header.syntax_problems()
     losses: set[Node] = set()
     for node in nodes:
@@ -77,6 +78,8 @@ def trace(net: Net, types: dict[str, LayerType], options: Options) -> Graph:
     used = [node for node in nodes if node in needed]
     read = {bottom for node in used for bottom in node.bottoms} | set(outputs.values())
     inputs = [top for node in used if node.is_input for top in node.tops if top in read]
+    if used and not inputs:  # Keras ties even a constant to an input.
+        inputs = [top for node in nodes if node.is_input for top in node.tops][:1]
 
     problems += [problem for node in used for problem in node.problems]
     if problems:  # A misspelt `top` in a layer that now looks unused may be the cause.
@@ -124,13 +127,15 @@ def _select(net: Net, types: dict[str, LayerType], options: Options) -> list[Lay
         return not any(meets(rule, phase) for rule in layer.message.exclude)
 
     chosen = {layer for layer in net.layers if included(layer, options.phase)}
-    dropped_out = {top for layer in chosen if types[layer.type].training_only for top in layer.tops}
+    dropped_out = {
+        top for layer in chosen if types[layer.type].training_only(layer) for top in layer.tops
+    }
     blobs: set[str] = set()
     layers = []
     for layer in net.layers:
         # An in-place Dropout changes nothing at inference, and fine-tuning needs it.
         for_fine_tuning = (
-            types[layer.type].training_only
+            types[layer.type].training_only(layer)
             and layer.tops == layer.bottoms
             and all(top in blobs and top not in dropped_out for top in layer.tops)
             and not layer.message.HasField("phase")
@@ -167,6 +172,15 @@ def _connect(
     return nodes, latest
 
 
+def _settle_constants(nodes: list[Node], options: Options) -> None:
+    """A DummyData often stands in for the net's data. Only beside real inputs is it a constant."""
+    if any(node.is_input and node.layer.type != "DummyData" for node in nodes):
+        for node in nodes:
+            is_fed = not options.input_shapes.keys().isdisjoint(node.layer.tops)
+            if node.type.is_constant(node.layer) and not is_fed:
+                node.type = replace(node.type, is_input=False)
+
+
 def _default_outputs(nodes: list[Node], latest: dict[str, Value], dropped: set[Node]) -> list[str]:
     """The blobs that nothing reads, and the predictions that the dropped losses read."""
     computed: set[Node] = set()
@@ -186,7 +200,7 @@ def _default_outputs(nodes: list[Node], latest: dict[str, Value], dropped: set[N
     return [
         blob
         for blob, value in latest.items()
-        if not value.producer.is_input
+        if not (value.producer.is_input or value.producer.layer.type == "DummyData")
         and value.producer not in dropped
         and (value not in read or blob in predictions)
     ]
@@ -239,7 +253,7 @@ def _hidden_overwrites(
             if top not in layer.bottoms:
                 source = layer.bottoms[0] if layer.bottoms and is_view else top
                 memory[top], seen[top] = memory.get(source, source), seen.get(source)
-            elif not (is_view or node.type.training_only):
+            elif not (is_view or node.type.training_only(layer)):
                 writes[memory.get(top, top)] = seen[top] = layer
     overwritten = {
         blob: writer.problem(

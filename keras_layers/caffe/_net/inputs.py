@@ -32,13 +32,11 @@ def preprocessing(layer: Layer) -> dict[str, Any]:
 def declared_shape(layer: Layer, index: int) -> Shape | None:
     """The shape of one top in Caffe's order, as far as the file gives it."""
     message = layer.message
-    if layer.type in ("Input", "DummyData"):
-        dummy = message.dummy_data_param
-        shapes = [tuple(shape.dim) for shape in message.input_param.shape or dummy.shape]
-        if shapes:
-            return _for_top(shapes, layer, index)
-        legacy = (dummy.num, dummy.channels, dummy.height, dummy.width)
-        return tuple(_for_top(sizes, layer, index) for sizes in legacy) if all(legacy) else None
+    if layer.type == "Input" and message.input_param.shape:
+        return tuple(for_top(message.input_param.shape, len(layer.tops), index).dim)
+    if layer.type == "DummyData":
+        shapes = dummy_shapes(message.dummy_data_param, len(layer.tops))
+        return shapes[index] if shapes else None
     if layer.type not in _IMAGE_SOURCES:
         return None
 
@@ -53,9 +51,19 @@ def declared_shape(layer: Layer, index: int) -> Shape | None:
     return (batch, _channels(layer, steps), height or None, width or None)
 
 
-def _for_top(values: Any, layer: Layer, index: int) -> Any:
-    if len(values) not in (1, len(layer.tops)):
-        raise ValueError(f"it gives {len(values)} shapes for {len(layer.tops)} tops")
+def dummy_shapes(settings: Any, tops: int) -> list[tuple[int, ...]]:
+    """The shape of each top of a DummyData; none if it gives none."""
+    if settings.shape:
+        return [tuple(for_top(settings.shape, tops, index).dim) for index in range(tops)]
+    legacy = (settings.num, settings.channels, settings.height, settings.width)
+    indices = range(tops if all(legacy) else 0)
+    return [tuple(for_top(sizes, tops, index) for sizes in legacy) for index in indices]
+
+
+def for_top(values: Any, tops: int, index: int, what: str = "shapes") -> Any:
+    """One top's value, of a list with one for all tops or one for each."""
+    if len(values) not in (1, tops):
+        raise ValueError(f"it gives {len(values)} {what} for {tops} tops")
     return values[index if len(values) > 1 else 0]
 
 

@@ -2,12 +2,16 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from fractions import Fraction
 
 from keras_layers.caffe._options import Converter
 from keras_layers.caffe._read.blocks import Layer
 from keras_layers.caffe.layers._base import Shape
 
 ANY_SHAPE = (None,) * 5
+
+PixelMap = tuple[tuple[Fraction, Fraction], ...]  # a factor and a shift, for height and for width
+UNMOVED: PixelMap = ((Fraction(1), Fraction(0)),) * 2
 
 
 def always(*_: object) -> bool:
@@ -16,6 +20,10 @@ def always(*_: object) -> bool:
 
 def never(*_: object) -> bool:
     return False
+
+
+def unmoved(_: Layer) -> PixelMap:
+    return UNMOVED
 
 
 @dataclass(frozen=True)
@@ -30,8 +38,15 @@ class LayerType:
     never_negative: Callable[[Layer], bool] = never  # its tops are at least 0
     keeps_signs: Callable[[Layer], bool] = never  # they are so if its bottoms are
     is_loss: Callable[[Layer], bool] = never  # it only judges the net, and is dropped
+    is_supported: Callable[[Layer], bool] = always  # `convert` is for this layer
+    is_constant: Callable[[Layer], bool] = (
+        never  # it needs no bottom; see `graph._settle_constants`
+    )
+    training_only: Callable[[Layer], bool] = never  # it changes nothing at inference
+    # Where in its top the centre of a pixel of its first bottom lands, if that is known.
+    pixel_map: Callable[[Layer], PixelMap | None] = lambda _: None
+    has_no_layout: bool = False  # its function, and the model, return Caffe's order of axes
     is_input: bool = False  # if it has no bottoms, its tops are inputs of the model
     rearranges: bool = False  # labels that pass through it are still not predictions
     saves_prediction: bool = False  # its first bottom is an output of the net
-    training_only: bool = False  # it changes nothing at inference
     needs_top: bool = True

@@ -10,6 +10,7 @@ import numpy as np
 
 from keras_layers.caffe._net import fillers
 from keras_layers.caffe._net.graph import Graph, with_suggestion
+from keras_layers.caffe._options import Options
 from keras_layers.caffe._problems import Problem, quote
 from keras_layers.caffe._read.blocks import Layer
 from keras_layers.caffe._read.schema import enum_name
@@ -18,7 +19,7 @@ from keras_layers.caffe.layers._base import Shape
 
 _NO_WEIGHTS = (
     "its weights are missing from the weights file (is that truncated, or another net's?); to "
-    "start the layer anew, name it in `reinit`"
+    "start the layer anew, name it in `reinit`, or pass its weights in `blobs`"
 )
 
 
@@ -31,7 +32,8 @@ class Parameter:
         frozen: Whether its `lr_mult` is 0.
         fresh: Whether it starts anew: there is no weights file, or `reinit` names its layer.
         permissive: Whether its users may see it in different shapes.
-        stored: Its value in the weights file or the prototxt.
+        stored: Its value in the weights file, the prototxt or `blobs`.
+        origin: Which of those, for a message.
     """
 
     users: list[Layer] = field(default_factory=list)
@@ -39,6 +41,7 @@ class Parameter:
     fresh: bool = False
     permissive: bool = False
     stored: np.ndarray | None = None
+    origin: str = "the weights file"
 
     def fault(self, shape: Shape, filler: Any = None) -> str | None:
         """Why it cannot have a value of `shape`, in which `None` matches any size."""
@@ -57,7 +60,7 @@ class Parameter:
         if all(wanted in (None, size) for wanted, size in pairs):
             return None
         needed = str(shape).replace("None", "?")
-        return f"has shape {found} in the weights file, but the layer needs {needed}"
+        return f"has shape {found} in {self.origin}, but the layer needs {needed}"
 
     def value(self, shape: tuple[int, ...], filler: Any) -> np.ndarray | None:
         """Its value in Caffe's layout, or `None` to leave the choice to the Keras layer."""
@@ -76,20 +79,26 @@ class Parameters:
     Args:
         graph: The net.
         file: The weights file's layers, or `None` without a file.
-        reinit: The layers whose weights start anew.
+        options: For `reinit` and `blobs`.
         names: The names of all the layers in the prototxt.
     """
 
     def __init__(
-        self, graph: Graph, file: dict[str, StoredLayer] | None, reinit: list[str], names: set[str]
+        self, graph: Graph, file: dict[str, StoredLayer] | None, options: Options, names: set[str]
     ) -> None:
         self.problems = [
-            Problem(f"`reinit` names no layer of the net: {with_suggestion(name, names)}")
-            for name in reinit
+            Problem(f"`{argument}` names no layer of the net: {with_suggestion(name, names)}")
+            for argument, given in (("reinit", options.reinit), ("blobs", options.blobs))
+            for name in given
             if name not in names
+        ] + [
+            Problem(f"`reinit` and `blobs` both name {quote(name)}")
+            for name in options.reinit
+            if name in options.blobs
         ]
+        self._given = options.blobs
         self._has_file = file is not None
-        self._reinit = set(reinit)
+        self._reinit = set(options.reinit)
         self._parameters: dict[Hashable, Parameter] = defaultdict(Parameter)
         self._stored: dict[Layer, StoredLayer] = {}
         self._namesakes: dict[str, Layer] = {}
@@ -114,6 +123,10 @@ class Parameters:
             for index, blob in self._stored[layer].blobs.items():
                 parameter = self._parameters[self._key(layer, index)]
                 parameter.stored = None if parameter.fresh else blob
+        for layer in layers:
+            for index, blob in enumerate(self._given.get(layer.name, ())):
+                parameter = self._parameters[self._key(layer, index)]
+                parameter.stored, parameter.origin = blob, "`blobs`"
 
     @staticmethod
     def _key(layer: Layer, index: int) -> Hashable:
@@ -125,7 +138,13 @@ class Parameters:
         parameter = self._parameters[self._key(layer, index)]
         parameter.users = parameter.users or [layer]
         parameter.fresh |= not self._has_file or layer.name in self._reinit
+        parameter.fresh |= layer.name in self._given and parameter.stored is None
         return parameter
+
+    def count(self, layer: Layer) -> int:
+        """How many blobs the weights file or `blobs` holds for a layer."""
+        in_file = max(self._stored.get(layer, StoredLayer()).blobs, default=-1) + 1
+        return max(in_file, len(self._given.get(layer.name, ())))
 
     def check(self, layer: Layer, wanted: list[tuple[Shape, Any]], complete: bool) -> list[str]:
         """What is wrong with a layer's weights.
@@ -136,7 +155,8 @@ class Parameters:
             complete: Whether it is known to take no others.
         """
         stored = self._stored.get(layer, StoredLayer())
-        if stored.faults:
+        given = len(self._given.get(layer.name, ()))
+        if stored.faults and given < max(len(wanted), 1):
             return stored.faults
         parameters = [self.of(layer, index) for index in range(len(wanted))]
         if parameters and all(p.stored is None and not p.fresh for p in parameters):
@@ -150,10 +170,11 @@ class Parameters:
             first = self._namesakes.setdefault(layer.name, layer)
             if first is not layer and parameters[0] is not self.of(first, 0):
                 faults.append(f"the layer at line {first.line} has this name, and its weights, too")
-        count = max(stored.blobs, default=-1) + 1
+        count = self.count(layer)
         if complete and count > len(wanted) and (wanted or self._is_sole_owner(layer)):
+            origin = "`blobs`" if count == given else "the weights file"
             faults.append(
-                f"the weights file has {count} blobs for {quote(layer.name)}, but the layer takes "
+                f"{origin} has {count} blobs for {quote(layer.name)}, but the layer takes "
                 f"{len(wanted)}"
             )
         return faults

@@ -24,5 +24,5 @@ def stochastic_warnings(nodes: list[Node]) -> Iterable[Problem]:
 
 
 def _is_stochastic(layer: Layer) -> bool:
-    method = enum_name(layer.message.pooling_param, "pool")
-    return layer.type == "Pooling" and method == "STOCHASTIC"
+    settings = {"Pooling": layer.message.pooling_param, "SPP": layer.message.spp_param}
+    return layer.type in settings and enum_name(settings[layer.type], "pool") == "STOCHASTIC"

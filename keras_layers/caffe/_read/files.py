@@ -2,15 +2,12 @@
 
 import codecs
 import json
-import os
 import re
-import stat
-from pathlib import Path
 from typing import Literal
 
 from keras_layers.caffe._problems import file_error
+from keras_layers.caffe._read.source import Source
 
-PathLike = str | os.PathLike[str]
 Kind = Literal["text", "binary", "hdf5"]
 
 _HDF5_MARK = b"\x89HDF\r\n\x1a\n"
@@ -25,24 +22,18 @@ _CONTROL = re.compile(r"[\x00-\x08\x0e-\x19\x1c-\x1f]")
 _COMMENT = re.compile(r"#[^\r\n]*")
 
 
-def path_argument(name: str, value: PathLike) -> str:
-    """The path as a string."""
-    if not isinstance(value, str | os.PathLike):
-        raise TypeError(f"`{name}` must be a path. Received: {name}={value!r:.200}")
-    return os.fsdecode(value)
-
-
-def identify(path: str) -> Kind:
+def identify(source: Source) -> Kind:
     """Which of Caffe's kinds of file this may be; an error if it is none of them."""
-    if not stat.S_ISREG(Path(path).stat().st_mode):
-        raise file_error(path, "this is a folder or a device, not a file")
-    with Path(path).open("rb") as file:
-        head = file.read(1024).removeprefix(codecs.BOM_UTF8)
+    head = b""
+    if source.size():
+        with source.open() as file:
+            head = file.read(1024).removeprefix(codecs.BOM_UTF8)
     if not head:
-        raise file_error(path, "the file is empty; was its download truncated?")
+        cause = "was its download truncated?" if source.content is None else "was it read before?"
+        raise file_error(source.name, f"the file is empty; {cause}")
     for pattern, what in _NOT_CAFFE.items():
         if re.match(pattern, head):
-            raise file_error(path, f"this is {what}")
+            raise file_error(source.name, f"this is {what}")
     if _HDF5_MARK.startswith(head[: len(_HDF5_MARK)]):
         return "hdf5"
     words = _COMMENT.sub("", as_text(head)).lstrip()
@@ -60,12 +51,13 @@ def as_text(raw: bytes) -> str:
     return raw.decode(json.detect_encoding(raw), "backslashreplace")
 
 
-def check_size(path: str, limit: int, what: str) -> None:
+def check_size(source: Source, limit: int, what: str) -> None:
     """Refuses a file of more than `limit` bytes."""
-    size = Path(path).stat().st_size
+    size = source.size()
     if size > limit:
         raise file_error(
-            path, f"the file has {size:,} bytes; the size limit for {what} is {limit >> 20:,} MiB"
+            source.name,
+            f"the file has {size:,} bytes; the size limit for {what} is {limit >> 20:,} MiB",
         )
 
 

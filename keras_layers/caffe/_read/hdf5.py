@@ -1,8 +1,6 @@
 """Reads weights that Caffe saved as HDF5."""
 
 import math
-import mmap
-from pathlib import Path
 from typing import Any
 
 import h5py
@@ -11,16 +9,17 @@ import numpy as np
 from keras_layers.caffe import _limits
 from keras_layers.caffe._problems import DamageError, quote
 from keras_layers.caffe._read import files
+from keras_layers.caffe._read.source import Source
 
 _HEAP_MARK = b"HEAP\0"
 _END_OF_LIST = 1
 
 
-def read_blobs(path: str) -> list[tuple[str, int, np.ndarray]]:
+def read_blobs(source: Source) -> list[tuple[str, int, np.ndarray]]:
     """Each blob, with its layer's name and its index in that layer."""
-    _check_heaps(path)
+    _check_heaps(source)
     try:
-        with h5py.File(path, "r") as file:
+        with h5py.File(source.name if source.content is None else source.open(), "r") as file:
             link = file.get("data", getlink=True)
             if not isinstance(link, h5py.HardLink) or not isinstance(file["data"], h5py.Group):
                 raise DamageError(
@@ -33,13 +32,13 @@ def read_blobs(path: str) -> list[tuple[str, int, np.ndarray]]:
         raise DamageError(f"the HDF5 file is truncated or damaged: {error}") from None
 
 
-def _check_heaps(path: str) -> None:
+def _check_heaps(source: Source) -> None:
     """Refuses a local heap whose list of free blocks is a loop, as one damaged byte can make it.
 
     HDF5 (1.14.6) follows such a list until memory runs out. It does so inside the first call that
     lists a group, and has no setting that bounds it, so the bytes are checked before it sees them.
     """
-    with Path(path).open("rb") as file, mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as raw:
+    with source.mapped() as raw:
 
         def number(start: int, width: int) -> int:
             return int.from_bytes(raw[start : start + width], "little")

@@ -1,6 +1,7 @@
 """Reads a prototxt of any age into a `Net`."""
 
 import math
+from collections.abc import Collection
 from typing import Any
 
 from google.protobuf import text_format
@@ -9,15 +10,19 @@ from keras_layers.caffe import _limits
 from keras_layers.caffe._problems import file_error, quote
 from keras_layers.caffe._read import schema, syntax, upgrade
 from keras_layers.caffe._read.blocks import Block, Layer, Net
+from keras_layers.caffe._read.source import Source
 from keras_layers.caffe._read.syntax import Field
 
 _LAYER_MESSAGES = {"layer": "Layer", "layers": "V1Layer"}
 _SOLVER_FIELDS = {"net", "train_net", "net_param", "base_lr", "lr_policy", "max_iter"}
 
 
-def read_net(path: str) -> Net:
-    """Raises for a file that is no net at all; lesser faults are kept with their layers."""
-    fields = syntax.read_fields(path)
+def read_net(source: Source, custom_types: Collection[str] = ()) -> Net:
+    """Raises for a file that is no net at all; lesser faults are kept with their layers.
+
+    In a layer of one of `custom_types`, the forks' fields stay unknown.
+    """
+    path, fields = source.name, syntax.read_fields(source)
     layer_fields = [field for field in fields if field.name in _LAYER_MESSAGES]
     if not layer_fields:
         if any(field.name in _SOLVER_FIELDS for field in fields):
@@ -35,7 +40,10 @@ def read_net(path: str) -> Net:
         if isinstance(field.value, str):
             raise file_error(path, f"`{field.name}` must be a block in braces", field.line)
         layer = Layer(schema.new_message(_LAYER_MESSAGES[field.name]), field.line)
-        _fill(layer, layer.message, field.value)
+        is_custom = any(
+            f.name == "type" and f.quoted and f.value in custom_types for f in field.value
+        )
+        _fill(layer, layer.message, field.value, left_out=schema.FORK_FIELDS if is_custom else ())
         if max(len(layer.message.bottom), len(layer.message.top)) > _limits.BLOBS_PER_LAYER:
             message = f"a layer has more blobs than the limit of {_limits.BLOBS_PER_LAYER:,}"
             raise file_error(path, message, field.line)
@@ -49,11 +57,17 @@ def read_net(path: str) -> Net:
     return Net(path, header, upgrade.input_layers(header, input_lines) + layers)
 
 
-def _fill(block: Block, message: Any, fields: list[Field], prefix: str = "") -> None:
+def _fill(
+    block: Block,
+    message: Any,
+    fields: list[Field],
+    prefix: str = "",
+    left_out: Collection[str] = (),
+) -> None:
     for field in fields:
         path = prefix + field.name
         descriptor = message.DESCRIPTOR.fields_by_name.get(field.name)
-        if descriptor is None:
+        if descriptor is None or path in left_out:
             block.unknown_fields.append((path, field))
             continue
         repeated = schema.is_repeated(message, field.name)
@@ -63,7 +77,8 @@ def _fill(block: Block, message: Any, fields: list[Field], prefix: str = "") -> 
             child = getattr(message, field.name)
             child = child.add() if repeated else child
             child.SetInParent()
-            _fill(block, child, field.value, f"{path}.")
+            if descriptor.message_type.name != "Ignored":
+                _fill(block, child, field.value, f"{path}.", left_out)
         elif not _set_value(message, descriptor, field, repeated):
             found = quote(field.value) if isinstance(field.value, str) else "a block"
             found = f"the string {found}" if field.quoted else found

@@ -35,6 +35,8 @@ _ENUMS = {
     "ReductionOp": "SUM=1 ASUM SUMSQ MEAN",
     "Normalization": "FULL VALID BATCH_SIZE NONE",
     "HingeNorm": "L1=1 L2",
+    "CodeType": "CORNER=1 CENTER_SIZE CORNER_SIZE",
+    "BNMode": "LEARN INFERENCE",
     "V1Type": """NONE ACCURACY BNLL CONCAT CONVOLUTION DATA DROPOUT EUCLIDEAN_LOSS FLATTEN
         HDF5_DATA HDF5_OUTPUT IM2COL IMAGE_DATA INFOGAIN_LOSS INNER_PRODUCT LRN
         MULTINOMIAL_LOGISTIC_LOSS POOLING RELU SIGMOID SOFTMAX SOFTMAX_LOSS SPLIT TANH WINDOW_DATA
@@ -64,7 +66,7 @@ _SETTINGS = {
     "crop_param": "axis:int32=2 offset:uint32[]",
     "data_param": f"""{_SOURCE} {_TRANSFORM} rand_skip:uint32 backend:Backend
         force_encoded_color:bool prefetch:uint32=4""",
-    "dropout_param": "dropout_ratio:double=0.5",
+    "dropout_param": "dropout_ratio:double=0.5 scale_train:bool=true sample_weights_test:bool",
     "dummy_data_param": """data_filler:Filler[] shape:Shape[] num:uint32[] channels:uint32[]
         height:uint32[] width:uint32[]""",
     "eltwise_param": "operation:EltwiseOp=SUM coeff:double[] stable_prod_grad:bool=true",
@@ -115,6 +117,32 @@ _SETTINGS = {
         root_folder:string""",
 }
 
+# Where forks give one name to different blocks, these hold the fields of all.
+_FORK_SETTINGS = {
+    "bn_param": """bn_mode:BNMode scale_filler:Filler shift_filler:Filler slope_filler:Filler
+        bias_filler:Filler momentum:double=0.9 eps:double=1e-5 frozen:bool engine:Engine""",
+    "crop_center_param": "crop_size:uint32[]",
+    "detection_output_param": """num_classes:uint32 share_location:bool=true
+        background_label_id:int32 nms_param:Suppression code_type:CodeType
+        variance_encoded_in_target:bool keep_top_k:int32=-1 confidence_threshold:double clip:bool
+        normalized_bbox:bool=true save_output_param:Ignored visualize:bool
+        visualize_threshold:double save_file:string""",
+    "interp_param": """height:int32 width:int32 zoom_factor:int32=1 shrink_factor:int32=1
+        pad_beg:int32 pad_end:int32""",
+    "prior_box_param": """min_size:double[] max_size:double[] aspect_ratio:double[] flip:bool=true
+        clip:bool variance:double[] img_size:uint32 img_h:uint32 img_w:uint32 step:double
+        step_h:double step_w:double offset:double=0.5 offset_h:double[] offset_w:double[]
+        width:double[] height:double[]""",
+    "relu6_param": _SETTINGS["relu_param"],
+    "roi_pooling_param": "pooled_h:uint32 pooled_w:uint32 spatial_scale:double=1",
+    "shuffle_channel_param": "group:uint32=1",
+    "upsample_param": """scale:uint32 scale_h:uint32 scale_w:uint32 pad_out_h:bool pad_out_w:bool
+        upsample_h:uint32 upsample_w:uint32""",
+}
+_SETTINGS |= _FORK_SETTINGS
+# A function in `custom_layers` may be for yet another fork, so it gets these as they are written.
+FORK_FIELDS = {*_FORK_SETTINGS, "dropout_param.scale_train", "dropout_param.sample_weights_test"}
+
 _ANY_LAYER = """name:string bottom:string[] top:string[] include:Rule[] exclude:Rule[]
     loss_weight:double[] blobs:Blob[] """ + " ".join(f"{name}:{name}" for name in _SETTINGS)
 _BLOB_SHAPE = "num:int32@1 channels:int32@2 height:int32@3 width:int32@4 shape:Shape@7"
@@ -126,6 +154,8 @@ _MESSAGES = {
         double_diff:double[]@9""",
     "Filler": """type:string=constant value:double min:double max:double=1 mean:double std:double=1
         sparse:int32=-1 variance_norm:VarianceNorm""",
+    "Suppression": "nms_threshold:double=0.3 top_k:int32=-1 eta:double=1",
+    "Ignored": "",  # a block that changes no result, whatever it holds
     "State": "phase:Phase=TEST level:int32 stage:string[]",
     "Rule": "phase:Phase min_level:int32 max_level:int32 stage:string[] not_stage:string[]",
     "ParamSpec": "name:string share_mode:ShareMode lr_mult:double=1 decay_mult:double=1",
@@ -144,7 +174,8 @@ _MESSAGES = {
         new_channels:int32 new_height:int32 new_width:int32 shuffle_images:bool concat_dim:uint32
         hdf5_output_param:hdf5_output_param""",
     # Of a weights file Caffe reads only names and blobs. Packed numbers stay bytes, for NumPy.
-    "PackedBlob": f"{_BLOB_SHAPE} data:bytes[]@5 double_data:bytes[]@8",
+    "PackedBlob": f"""{_BLOB_SHAPE} data:bytes[]@5 double_data:bytes[]@8 raw_data_type:int32@10
+        raw_data:bytes@12""",
     "Weights": "name:bytes@1 blobs:PackedBlob[]@7",
     "V1Weights": "layer:V0Weights@1 name:bytes@4 blobs:PackedBlob[]@6",
     "V0Weights": "name:bytes@1 blobs:PackedBlob[]@50",

@@ -7,12 +7,12 @@ only the values (see `prototxt`).
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass
-from pathlib import Path
 from typing import NoReturn
 
 from keras_layers.caffe import _limits
 from keras_layers.caffe._problems import file_error, quote
 from keras_layers.caffe._read import files
+from keras_layers.caffe._read.source import Source
 
 _TOKEN = re.compile(
     rb"""(?P<blank>(?:\s|\xc2\xa0|\xef\xbb\xbf|\x1a)+|\#[^\n]*)
@@ -37,18 +37,18 @@ class Field:
     quoted: bool = False
 
 
-def read_fields(path: str) -> list[Field]:
+def read_fields(source: Source) -> list[Field]:
     """The top-level fields of a text file."""
-    if files.identify(path) != "text":
+    if files.identify(source) != "text":
         raise file_error(
-            path,
+            source.name,
             "this is a binary file, such as weights, not a prototxt; are the net and the weights "
             "swapped? The prototxt comes first",
         )
-    files.check_size(path, _limits.PROTOTXT_BYTES, "a prototxt")
-    source = files.as_text(Path(path).read_bytes()).encode()
-    source = re.sub(rb"\r+\n|\r", b"\n", re.sub(rb"\r{3,}", b"\r", source))
-    return _Parser(path, source).fields(_END, depth=0)
+    files.check_size(source, _limits.PROTOTXT_BYTES, "a prototxt")
+    text = files.as_text(source.read()).encode()
+    text = re.sub(rb"\r+\n|\r", b"\n", re.sub(rb"\r{3,}", b"\r", text))
+    return _Parser(source.name, text).fields(_END, depth=0)
 
 
 def _unescape(literal: bytes) -> bytes:

@@ -1,10 +1,8 @@
 """Reads blobs: a binary .caffemodel of any age, HDF5 weights, and a mean image."""
 
 import math
-import os
 from collections.abc import Iterator
 from dataclasses import dataclass, field
-from pathlib import Path
 from typing import Any, BinaryIO
 
 import numpy as np
@@ -13,11 +11,13 @@ from google.protobuf.message import DecodeError
 from keras_layers.caffe import _limits
 from keras_layers.caffe._problems import DamageError, file_error
 from keras_layers.caffe._read import files, hdf5, schema
+from keras_layers.caffe._read.source import Source
 
 _LAYER_MESSAGES = {100: "Weights", 2: "V1Weights"}  # by their field number in a net
 _VARINT, _LENGTH_DELIMITED = 0, 2
 _FIXED_WIDTHS = {1: 8, 5: 4}  # by wire type
 _LEGACY_AXES = ("num", "channels", "height", "width")
+_RAW_TYPES = ("<f8", "<f4", "<f2", "<i4", "<u4")  # by `raw_data_type`
 
 
 @dataclass
@@ -28,37 +28,37 @@ class StoredLayer:
     faults: list[str] = field(default_factory=list)
 
 
-def read_weights(path: str) -> dict[str, StoredLayer]:
+def read_weights(source: Source) -> dict[str, StoredLayer]:
     """The layers that have blobs, by name, in the order of the file."""
-    kind = files.identify(path)
-    files.check_size(path, _limits.WEIGHTS_BYTES, "weights")
+    kind = files.identify(source)
+    files.check_size(source, _limits.WEIGHTS_BYTES, "weights")
     try:
-        layers = _read_hdf5(path) if kind == "hdf5" else _read_binary(path)
+        layers = _read_hdf5(source) if kind == "hdf5" else _read_binary(source)
     except DamageError as damage:
         if kind == "text":
             message = (
                 "this is text, such as a prototxt, not weights; are the net and the weights "
                 "swapped? (If it is the start of a weights file, that is truncated.)"
             )
-        elif kind == "binary" and _holds_one_blob(path):
+        elif kind == "binary" and _holds_one_blob(source):
             message = "this is a mean image, not weights; read it with `read_mean`"
         else:
             message = str(damage)
-        raise file_error(path, message) from None
+        raise file_error(source.name, message) from None
     return layers
 
 
-def read_blob(path: str) -> np.ndarray:
+def read_blob(source: Source) -> np.ndarray:
     """The array in a file that holds one blob."""
-    files.identify(path)
-    files.check_size(path, _limits.WEIGHTS_BYTES, "a mean image")
+    files.identify(source)
+    files.check_size(source, _limits.WEIGHTS_BYTES, "a mean image")
     blob = schema.new_message("PackedBlob")
     try:
-        blob.ParseFromString(Path(path).read_bytes())
+        blob.ParseFromString(source.read())
         return to_array(blob)
     except (DecodeError, ValueError) as error:
         message = f"the file is truncated, or is not a mean image (.binaryproto): {error}"
-        raise file_error(path, message) from None
+        raise file_error(source.name, message) from None
 
 
 def to_array(blob: Any) -> np.ndarray:
@@ -72,6 +72,8 @@ def to_array(blob: Any) -> np.ndarray:
 
     if blob.DESCRIPTOR.name == "Blob":
         values = np.array(blob.double_data or blob.data, np.float64)
+    elif blob.HasField("raw_data"):
+        values = _raw_values(blob, shape)
     elif blob.double_data:
         values = np.frombuffer(b"".join(blob.double_data), "<f8")
     elif blob.data:
@@ -85,19 +87,32 @@ def to_array(blob: Any) -> np.ndarray:
     return values.reshape(shape)
 
 
-def _holds_one_blob(path: str) -> bool:
+def _raw_values(blob: Any, shape: tuple[int, ...]) -> np.ndarray:
+    """The form that NVIDIA's fork and OpenCV's `shrinkCaffeModel` write."""
+    if not 0 <= blob.raw_data_type < len(_RAW_TYPES):
+        raise ValueError(f"its raw_data has the unknown type {blob.raw_data_type}")
+    raw, dtype = blob.raw_data, np.dtype(_RAW_TYPES[blob.raw_data_type])
+    if len(raw) != (needed := math.prod(shape) * dtype.itemsize):
+        raise ValueError(
+            f"its raw_data has {len(raw):,} bytes, but shape {shape} in {dtype.name} takes "
+            f"{needed:,}"
+        )
+    return np.frombuffer(raw, dtype).astype(np.promote_types(dtype, "float32"), copy=False)
+
+
+def _holds_one_blob(source: Source) -> bool:
     try:
-        read_blob(path)
+        read_blob(source)
     except ValueError:
         return False
     return True
 
 
-def _read_binary(path: str) -> dict[str, StoredLayer]:
+def _read_binary(source: Source) -> dict[str, StoredLayer]:
     layers: dict[str, StoredLayer] = {}
     has_layers = False
-    with Path(path).open("rb") as file:
-        for number, length in _records(file):
+    with source.open() as file:
+        for number, length in _records(file, source.size()):
             if number in _LAYER_MESSAGES:
                 has_layers = True
                 name, stored = _read_layer(file, length, _LAYER_MESSAGES[number])
@@ -110,12 +125,11 @@ def _read_binary(path: str) -> dict[str, StoredLayer]:
     return layers
 
 
-def _records(file: BinaryIO) -> Iterator[tuple[int, int]]:
+def _records(file: BinaryIO, size: int) -> Iterator[tuple[int, int]]:
     """Stops at the start of each length-delimited field of the net, giving its number and length.
 
     Parsing one layer at a time keeps one copy of the weights in memory, not three.
     """
-    size = os.fstat(file.fileno()).st_size
     for _ in range(_limits.RECORDS):
         if file.tell() == size:
             return
@@ -175,8 +189,8 @@ def stored_layer(blobs: Any) -> StoredLayer:
     return stored
 
 
-def _read_hdf5(path: str) -> dict[str, StoredLayer]:
+def _read_hdf5(source: Source) -> dict[str, StoredLayer]:
     layers: dict[str, StoredLayer] = {}
-    for name, index, array in hdf5.read_blobs(path):
+    for name, index, array in hdf5.read_blobs(source):
         layers.setdefault(name, StoredLayer()).blobs[index] = array
     return layers

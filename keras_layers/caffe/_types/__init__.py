@@ -4,30 +4,40 @@ from dataclasses import replace
 
 from keras_layers.caffe._net.layer_type import LayerType, always, never
 from keras_layers.caffe._options import Options
-from keras_layers.caffe._read.blocks import Layer, Net
-from keras_layers.caffe._types import activations, linear, normalization, pooling, shapes
+from keras_layers.caffe._read.blocks import Net
+from keras_layers.caffe._types import (
+    activations,
+    constants,
+    detection,
+    linear,
+    normalization,
+    pooling,
+    recurrent,
+    reductions,
+    resizing,
+    shapes,
+)
 
-_SOURCES = ("Data", "DummyData", "HDF5Data", "ImageData", "Input", "MemoryData", "WindowData")
+_SOURCES = ("Data", "HDF5Data", "ImageData", "Input", "MemoryData", "WindowData")
 _LOSS = LayerType(is_loss=always, needs_top=False)  # Caffe gives it a top of its own.
-
-
-def _has_loss_weight(layer: Layer) -> bool:
-    return any(layer.message.loss_weight)
 
 
 TYPES: dict[str, LayerType] = {
     **activations.TYPES,
+    **constants.TYPES,
+    **detection.TYPES,
     **linear.TYPES,
     **normalization.TYPES,
     **pooling.TYPES,
+    **recurrent.TYPES,
+    **reductions.TYPES,
+    **resizing.TYPES,
     **shapes.TYPES,
     # These stand at the ends of a net, and are not converted.
     **dict.fromkeys(_SOURCES, LayerType(is_input=True)),
     "Accuracy": LayerType(is_loss=always),
     "DetectionEvaluate": LayerType(is_loss=always),
     "HDF5Output": LayerType(saves_prediction=True, needs_top=False),
-    "Python": LayerType(is_input=True, is_loss=_has_loss_weight),
-    "Reduction": LayerType(is_loss=_has_loss_weight),
     "Silence": LayerType(needs_top=False),
 }
 
@@ -39,6 +49,13 @@ def types_in(net: Net, options: Options) -> dict[str, LayerType]:
     for name in names.intersection(options.custom_layers):
         convert = options.custom_layers[name]
         types[name] = replace(
-            types[name], convert=convert, in_place=always, is_loss=never, is_input=False
+            types[name],
+            convert=convert,
+            in_place=always,
+            is_loss=never,
+            is_input=False,
+            is_supported=always,
+            is_constant=never,
+            has_no_layout=False,
         )
     return types

@@ -1,10 +1,13 @@
 """Readers and checks that several layer types use."""
 
 from collections.abc import Sequence
+from fractions import Fraction
 from typing import Any
 
 from keras_layers.caffe import _limits
+from keras_layers.caffe._net.layer_type import PixelMap
 from keras_layers.caffe._read import schema
+from keras_layers.caffe._read.blocks import Layer
 from keras_layers.caffe._types.context import LayerContext, Tensor
 
 
@@ -43,6 +46,19 @@ def per_axis(settings: Any, field: str, rank: int, default: int | None) -> tuple
     return tuple(values * (rank // len(values)))
 
 
+def window_map(settings: Any) -> PixelMap:
+    """Where a convolution or a pooling takes the centre of a pixel."""
+    dilations = per_axis(settings, "dilation", 2, 1) if hasattr(settings, "dilation") else (1, 1)
+    fields = (("kernel_size", None), ("stride", 1), ("pad", 0))
+    axes = zip(
+        *(per_axis(settings, f, 2, default) for f, default in fields), dilations, strict=True
+    )
+    return tuple(
+        (Fraction(1, stride), Fraction(2 * pad - (kernel - 1) * dilation, 2 * stride))
+        for kernel, stride, pad, dilation in axes
+    )
+
+
 def axis_or_legacy(settings: Any, legacy_field: str) -> int:
     """Reads `axis`, or the field that it replaced."""
     if not settings.HasField(legacy_field):
@@ -77,3 +93,12 @@ def refuse_forced_training(layer: LayerContext) -> None:
 def forced_phase(layer: LayerContext) -> str | None:
     """The phase that the layer runs in whatever the net's, if it has one."""
     return schema.enum_name(layer.message, "phase") if layer.message.HasField("phase") else None
+
+
+def has_loss_weight(layer: Layer) -> bool:
+    return any(layer.message.loss_weight)
+
+
+def given(settings: Any, *fields: str) -> list[str]:
+    """Those of these fields that the file sets."""
+    return [field for field in fields if settings.HasField(field)]

@@ -6,11 +6,12 @@ from functools import partial
 import keras
 import numpy as np
 
-from keras_layers.caffe._net.layer_type import ANY_SHAPE, LayerType, always
+from keras_layers.caffe._net.layer_type import ANY_SHAPE, LayerType, always, unmoved
+from keras_layers.caffe._read.blocks import Layer
 from keras_layers.caffe._read.schema import enum_name
 from keras_layers.caffe._types import _settings
 from keras_layers.caffe._types.context import LayerContext, Tensor
-from keras_layers.caffe.layers import Elementwise, Softmax
+from keras_layers.caffe.layers import Elementwise, SamplingDropout, Softmax
 
 
 def relu(layer: LayerContext, x: Tensor) -> Tensor:
@@ -18,6 +19,18 @@ def relu(layer: LayerContext, x: Tensor) -> Tensor:
     if 0 <= slope <= 1:
         return layer.apply(keras.layers.ReLU(negative_slope=slope), x)
     return layer.apply(Elementwise("leaky_relu", [slope]), x)
+
+
+def relu6(layer: LayerContext, x: Tensor) -> Tensor:
+    slope = layer.message.relu6_param.negative_slope
+    if slope == 0:
+        return layer.apply(keras.layers.ReLU(max_value=6), x)
+    x = layer.apply(Elementwise("leaky_relu", [slope]), x, role="leaky")
+    return layer.apply(Elementwise("clip", [np.finfo("float32").min, 6]), x)
+
+
+def threshold(layer: LayerContext, x: Tensor) -> Tensor:
+    return layer.apply(Elementwise("threshold", [layer.message.threshold_param.threshold]), x)
 
 
 def prelu(layer: LayerContext, x: Tensor) -> Tensor:
@@ -98,10 +111,19 @@ def softmax(layer: LayerContext, x: Tensor) -> Tensor:
 
 def dropout(layer: LayerContext, x: Tensor) -> Tensor:
     _settings.refuse_forced_training(layer)
-    ratio = layer.message.dropout_param.dropout_ratio
+    settings = layer.message.dropout_param
+    ratio = settings.dropout_ratio
     if not 0 <= ratio < 1:
         raise ValueError(f"dropout_ratio must be at least 0 and below 1, not {ratio}")
-    return layer.apply(keras.layers.Dropout(ratio), x)
+    if not settings.scale_train:  # Faster R-CNN's scales at inference, and not in training.
+        x = layer.apply(Elementwise("power", [1, 1 - ratio, 0]), x, role="scale")
+    kind = SamplingDropout if settings.sample_weights_test else keras.layers.Dropout
+    return layer.apply(kind(ratio), x)
+
+
+def _drops_in_training_only(layer: Layer) -> bool:
+    settings = layer.message.dropout_param
+    return settings.scale_train and not settings.sample_weights_test
 
 
 def eltwise(layer: LayerContext, first: Tensor, second: Tensor, *others: Tensor) -> Tensor:
@@ -121,17 +143,18 @@ def eltwise(layer: LayerContext, first: Tensor, second: Tensor, *others: Tensor)
     return layer.apply(keras.layers.Add(), terms)
 
 
-_pointwise = partial(LayerType, in_place=always)
+_pointwise = partial(LayerType, in_place=always, pixel_map=unmoved)
 TYPES: dict[str, LayerType] = {
     "AbsVal": _pointwise(abs_val, never_negative=always),
     "BNLL": _pointwise(bnll, never_negative=always),
     "Clip": _pointwise(clip, never_negative=lambda layer: layer.message.clip_param.min >= 0),
-    "Dropout": _pointwise(dropout, keeps_signs=always, training_only=True),
+    "Dropout": _pointwise(dropout, keeps_signs=always, training_only=_drops_in_training_only),
     "Eltwise": LayerType(
         eltwise,
         # SUM and MAX clear the top before they read the bottoms.
         in_place=lambda layer, _: enum_name(layer.message.eltwise_param, "operation") == "PROD",
         keeps_signs=lambda layer: min(layer.message.eltwise_param.coeff, default=0) >= 0,
+        pixel_map=unmoved,
     ),
     "ELU": _pointwise(elu, keeps_signs=always),
     "Exp": _pointwise(exp, never_negative=always),
@@ -147,8 +170,14 @@ TYPES: dict[str, LayerType] = {
         never_negative=lambda layer: layer.message.relu_param.negative_slope <= 0,
         keeps_signs=always,
     ),
+    "ReLU6": _pointwise(
+        relu6,
+        never_negative=lambda layer: layer.message.relu6_param.negative_slope <= 0,
+        keeps_signs=always,
+    ),
     "Sigmoid": _pointwise(sigmoid, never_negative=always),
-    "Softmax": LayerType(softmax, in_place=always, never_negative=always),
+    "Softmax": _pointwise(softmax, never_negative=always),
     "Swish": _pointwise(swish, keeps_signs=always),
     "TanH": _pointwise(tanh, keeps_signs=always),
+    "Threshold": _pointwise(threshold, never_negative=always),
 }

@@ -119,6 +119,11 @@ class LayerContext:
             _add_field(branch, unknown)
         return tree
 
+    @property
+    def stored_blob_count(self) -> int:
+        """How many blobs the weights file holds for this layer. It tells some forks apart."""
+        return self._workspace.parameters.count(self._layer)
+
     def warn(self, message: str) -> None:
         """Reports something that the user must know about this layer."""
         self._workspace.warnings.append(self._layer.problem(message))

@@ -1,4 +1,4 @@
-"""Convolution, Deconvolution and InnerProduct."""
+"""Convolutions, InnerProduct and Embed."""
 
 import math
 from dataclasses import dataclass
@@ -9,7 +9,7 @@ import numpy as np
 
 import keras_layers
 from keras_layers.caffe import layers
-from keras_layers.caffe._net.layer_type import LayerType
+from keras_layers.caffe._net.layer_type import LayerType, PixelMap
 from keras_layers.caffe._read.blocks import Layer
 from keras_layers.caffe._types import _settings
 from keras_layers.caffe._types.context import LayerContext, Tensor, Weight, check_shape
@@ -58,7 +58,8 @@ def _geometry(layer: LayerContext, x: Tensor) -> _Geometry:
         raise ValueError(f"only axis 1 is supported as the channel axis, not {settings.axis}")
     rank = len(x.shape) - 2
     (channels,) = layer.fixed(layer.shape(x)[1:2])
-    filters, groups = _num_output(settings), settings.group
+    is_per_channel = layer.message.type == "ConvolutionDepthwise"  # It reads neither field.
+    filters, groups = (channels,) * 2 if is_per_channel else (num_output(settings), settings.group)
     if not groups or channels % groups or filters % groups:
         raise ValueError(f"group {groups} must divide {channels} channels and {filters} outputs")
     geometry = _Geometry(
@@ -78,16 +79,16 @@ def _geometry(layer: LayerContext, x: Tensor) -> _Geometry:
     return geometry
 
 
-def _num_output(settings: Any) -> int:
+def num_output(settings: Any) -> int:
     if not settings.num_output:
         raise ValueError("num_output is missing or 0")
     return settings.num_output
 
 
-def _bias(layer: LayerContext, settings: Any) -> Weight | None:
+def _bias(layer: LayerContext, settings: Any, size: int) -> Weight | None:
     if not settings.bias_term:
         return None
-    return layer.weight((settings.num_output,), _settings.filler(settings, "bias_filler"))
+    return layer.weight((size,), _settings.filler(settings, "bias_filler"))
 
 
 def _is_used_differently(kernel: Weight) -> bool:
@@ -180,7 +181,7 @@ def convolution(layer: LayerContext, first: Tensor, *others: Tensor) -> list[Ten
         _settings.filler(settings, "weight_filler"),
         arrange=lambda blob: blob.transpose(geometry.kernel_order),
     )
-    bias = _bias(layer, settings)
+    bias = _bias(layer, settings, geometry.filters)
     if bias is None or _can_hold_both(kernel, bias):
         weights = [kernel] if bias is None else [kernel, bias]
         return [_convolve(layer, x, geometry, weights) for x in (first, *others)]
@@ -194,14 +195,14 @@ def _can_hold_both(kernel: Weight, bias: Weight) -> bool:
 
 def inner_product(layer: LayerContext, x: Tensor) -> Tensor:
     settings = layer.message.inner_product_param
-    axis, units = layer.caffe_axis(x, settings.axis), _num_output(settings)
+    axis, units = layer.caffe_axis(x, settings.axis), num_output(settings)
     features = math.prod(layer.fixed(layer.shape(x)[axis:]))
     kernel = layer.weight(
         (features, units) if settings.transpose else (units, features),
         _settings.filler(settings, "weight_filler"),
         arrange=None if settings.transpose else np.transpose,
     )
-    bias = _bias(layer, settings)
+    bias = _bias(layer, settings, units)
 
     if axis == 0:  # The whole batch is one row.
         x = layer.apply(
@@ -230,6 +231,17 @@ def _dense(layer: LayerContext, x: Tensor, kernel: Weight, bias: Weight | None) 
     return y if bias is None else add_bias(layer, y, [len(y.shape) - 1], bias)
 
 
+def embed(layer: LayerContext, x: Tensor) -> Tensor:
+    settings = layer.message.embed_param
+    units = num_output(settings)
+    if not settings.input_dim:
+        raise ValueError("input_dim is missing or 0")
+    table = layer.weight((settings.input_dim, units), _settings.filler(settings, "weight_filler"))
+    bias = _bias(layer, settings, units)
+    y = layer.apply(keras.layers.Embedding(*table.shape), layer.to_caffe_order(x), [table])
+    return layer.from_caffe_order(y if bias is None else add_bias(layer, y, [len(x.shape)], bias))
+
+
 def _convolution_weights(layer: Layer) -> list[Shape]:
     settings = layer.message.convolution_param
     sides = (settings.num_output, None)
@@ -246,8 +258,20 @@ def _inner_product_weights(layer: Layer) -> list[Shape]:
     return [matrix, (settings.num_output,)] if settings.bias_term else [matrix]
 
 
+def _convolution_map(layer: Layer) -> PixelMap:
+    forward = _settings.window_map(layer.message.convolution_param)
+    if layer.type != "Deconvolution":
+        return forward
+    return tuple((1 / factor, -shift / factor) for factor, shift in forward)
+
+
 TYPES: dict[str, LayerType] = {
-    "Convolution": LayerType(convolution, _convolution_weights),
-    "Deconvolution": LayerType(convolution, _convolution_weights),
+    "Convolution": LayerType(convolution, _convolution_weights, pixel_map=_convolution_map),
+    "Deconvolution": LayerType(convolution, _convolution_weights, pixel_map=_convolution_map),
+    "ConvolutionDepthwise": LayerType(convolution, pixel_map=_convolution_map),
+    "DepthwiseConvolution": LayerType(
+        convolution, _convolution_weights, pixel_map=_convolution_map
+    ),
+    "Embed": LayerType(embed),
     "InnerProduct": LayerType(inner_product, _inner_product_weights),
 }

@@ -1,12 +1,14 @@
-"""LRN, BatchNorm, Normalize, Scale and Bias."""
+"""Layers that normalise, scale and shift."""
 
+from functools import partial
 from typing import Any
 
+import keras
 import numpy as np
 
 import keras_layers
 from keras_layers.caffe import layers
-from keras_layers.caffe._net.layer_type import ANY_SHAPE, LayerType, always
+from keras_layers.caffe._net.layer_type import ANY_SHAPE, LayerType, always, unmoved
 from keras_layers.caffe._read.blocks import Layer
 from keras_layers.caffe._read.schema import enum_name
 from keras_layers.caffe._types import _settings
@@ -65,6 +67,79 @@ def batch_norm(layer: LayerContext, x: Tensor) -> Tensor:
     return layer.apply(kind.from_config(config), x, [mean, variance, factor])
 
 
+def _is_pspnets(layer: LayerContext) -> bool:
+    """Tells the two layers named BN apart, by their fields or else by their blobs."""
+    settings = layer.message.bn_param
+    segnet = _settings.given(settings, "bn_mode", "scale_filler", "shift_filler")
+    pspnet = _settings.given(
+        settings, "slope_filler", "bias_filler", "momentum", "eps", "frozen", "engine"
+    )
+    if segnet and pspnet:
+        raise ValueError(f"{segnet[0]} is for SegNet's BN, and {pspnet[0]} for PSPNet's")
+    count = layer.stored_blob_count or (4 if len(layer.message.param) > 2 else 0)
+    if not (segnet or pspnet or count in (2, 4)):
+        raise ValueError(
+            "nothing tells whether this is SegNet's BN (2 blobs) or PSPNet's (4); give its "
+            "weights, or `bn_mode` or `frozen` in its bn_param"
+        )
+    return bool(pspnet) or (not segnet and count == 4)
+
+
+def bn(layer: LayerContext, x: Tensor) -> Tensor:
+    settings = layer.message.bn_param
+    _settings.require_rank(layer, x, 2, 4)
+    is_pspnets, axis = _is_pspnets(layer), layer.axis(x, 1)
+    shape = (1, x.shape[axis], 1, 1)
+    fillers = ("slope_filler", "bias_filler") if is_pspnets else ("scale_filler", "shift_filler")
+    factor, offset = (layer.weight(shape, _settings.filler(settings, name)) for name in fillers)
+    if is_pspnets:
+        is_frozen = settings.frozen or _settings.forced_phase(layer) == "TEST"
+        statistics = keras.layers.BatchNormalization(
+            axis,
+            settings.momentum,
+            settings.eps,
+            center=False,
+            scale=False,
+            trainable=not is_frozen,
+        )
+        x = layer.apply(statistics, x, [layer.weight(shape), layer.weight(shape)], "statistics")
+        factor.parameter.frozen |= settings.frozen
+        offset.parameter.frozen |= settings.frozen
+    elif enum_name(settings, "bn_mode") == "LEARN":
+        if layer.phase == "test":
+            layer.warn(
+                "as in SegNet's fork, it normalises by each batch's own statistics at inference "
+                "too; its weights for inference go with `bn_mode: INFERENCE`"
+            )
+        others = [other for other in range(len(x.shape)) if other != axis]
+        x = layer.apply(layers.Standardize(others, variance_epsilon=1e-9), x, role="statistics")
+    return _scaled_and_shifted(layer, x, [axis], factor, offset)
+
+
+def mvn(layer: LayerContext, x: Tensor) -> Tensor:
+    settings = layer.message.mvn_param
+    _settings.require_rank(layer, x, 1, 4)
+    if (rank := len(x.shape)) < 4:  # Its top always has four axes.
+        x = layer.apply(layers.Reshape([1] * (4 - rank), rank, rank), x, role="shape")
+        x = layer.from_caffe_order(x)
+    axes = [layer.axis(x, axis) for axis in range(2 - settings.across_channels, 4)]
+    standardize = layers.Standardize(axes, settings.normalize_variance, 0, settings.eps)
+    return layer.apply(standardize, x)
+
+
+def axpy(layer: LayerContext, factors: Tensor, x: Tensor, y: Tensor) -> Tensor:
+    _settings.require_rank(layer, x, 2)
+    _settings.require_same_shape(layer, [x, y])
+    if layer.shape(factors) not in (layer.shape(x)[:2], (*layer.shape(x)[:2], 1, 1)):
+        raise ValueError(
+            f"its first bottom has shape {layer.shape(factors)}, but must have {layer.shape(x)[:2]}"
+        )
+    if len(factors.shape) == 4:  # With one cell, both layouts hold the same row.
+        factors = layer.apply(layers.Reshape([-1], 1, 4), factors, role="flatten")
+    x = layer.apply(layers.Scale([0, layer.axis(x, 1)]), [x, factors], role="scale")
+    return layer.apply(keras.layers.Add(), [x, y])
+
+
 def normalize(layer: LayerContext, x: Tensor) -> Tensor:
     settings = layer.message.norm_param
     _settings.require_rank(layer, x, 2, 4)
@@ -105,6 +180,15 @@ def add_bias(
     return layer.apply(layers.Scale(axes, use_scale=False, use_bias=True), x, [weight], role)
 
 
+def _scaled_and_shifted(
+    layer: LayerContext, x: Tensor, axes: list[int], factor: Weight, offset: Weight | None
+) -> Tensor:
+    if offset is not None and offset.trains_with(factor):
+        return layer.apply(layers.Scale(axes, use_bias=True), x, [factor, offset])
+    y = layer.apply(layers.Scale(axes), x, [factor])
+    return y if offset is None else add_bias(layer, y, axes, offset)
+
+
 def scale(layer: LayerContext, x: Tensor, operand: Tensor | None = None) -> Tensor:
     settings = layer.message.scale_param
     axes, shape = _broadcast(layer, settings, x, operand)
@@ -112,12 +196,9 @@ def scale(layer: LayerContext, x: Tensor, operand: Tensor | None = None) -> Tens
     offset = None
     if settings.bias_term:
         offset = layer.weight(shape, _settings.filler(settings, "bias_filler"))
-    if operand is not None:
-        y = layer.apply(layers.Scale(_operand_axes(layer, axes)), [x, operand])
-    elif offset is not None and offset.trains_with(weights[0]):
-        return layer.apply(layers.Scale(axes, use_bias=True), x, [*weights, offset])
-    else:
-        y = layer.apply(layers.Scale(axes), x, weights)
+    if operand is None:
+        return _scaled_and_shifted(layer, x, axes, weights[0], offset)
+    y = layer.apply(layers.Scale(_operand_axes(layer, axes)), [x, operand])
     return y if offset is None else add_bias(layer, y, axes, offset)
 
 
@@ -144,10 +225,14 @@ def _is_within_channel(layer: Layer, _: list[Shape]) -> bool:
     return enum_name(layer.message.lrn_param, "norm_region") == "WITHIN_CHANNEL"
 
 
+_normalizing = partial(LayerType, in_place=always, pixel_map=unmoved)
 TYPES: dict[str, LayerType] = {
-    "BatchNorm": LayerType(batch_norm, lambda _: [ANY_SHAPE] * 3, in_place=always),
-    "Bias": LayerType(bias, _bias_weights, in_place=always),
-    "LRN": LayerType(lrn, in_place=_is_within_channel, keeps_signs=always),
-    "Normalize": LayerType(normalize, lambda _: [ANY_SHAPE], in_place=always),
-    "Scale": LayerType(scale, _scale_weights, in_place=always),
+    "Axpy": LayerType(axpy, keeps_signs=always),
+    "BatchNorm": _normalizing(batch_norm, lambda _: [ANY_SHAPE] * 3),
+    "Bias": _normalizing(bias, _bias_weights),
+    "BN": _normalizing(bn, lambda _: [ANY_SHAPE] * 2),
+    "LRN": _normalizing(lrn, in_place=_is_within_channel, keeps_signs=always),
+    "MVN": _normalizing(mvn),
+    "Normalize": _normalizing(normalize, lambda _: [ANY_SHAPE]),
+    "Scale": _normalizing(scale, _scale_weights),
 }

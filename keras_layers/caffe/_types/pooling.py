@@ -1,4 +1,4 @@
-"""Pooling."""
+"""Pooling, and the layers made of it."""
 
 from typing import Any
 
@@ -6,16 +6,45 @@ import keras
 
 import keras_layers
 from keras_layers.caffe._net.layer_type import LayerType, always
-from keras_layers.caffe._read.schema import enum_name
+from keras_layers.caffe._read.schema import enum_name, new_message
 from keras_layers.caffe._types import _settings
 from keras_layers.caffe._types.context import LayerContext, Tensor
+from keras_layers.caffe._types.shapes import as_rows
 
 
 def pooling(layer: LayerContext, x: Tensor) -> Tensor | list[Tensor]:
-    settings = layer.message.pooling_param
-    method = enum_name(settings, "pool")
     _settings.require_rank(layer, x, 4, 4)
-    with_mask = method == "MAX" and len(layer.message.top) == 2
+    return _pooled(layer, layer.message.pooling_param, x, len(layer.message.top) == 2)
+
+
+def spp(layer: LayerContext, x: Tensor) -> Tensor:
+    settings = layer.message.spp_param
+    _settings.require_rank(layer, x, 4, 4)
+    if not 1 <= settings.pyramid_height <= 16:
+        raise ValueError(f"pyramid_height must be from 1 to 16, not {settings.pyramid_height}")
+    level = new_message("pooling_param")
+    level.pool = settings.pool
+    if settings.pyramid_height == 1:
+        level.global_pooling = True
+        return _pooled(layer, level, x)
+    sizes, rows = layer.fixed(layer.shape(x)[2:]), []
+    for bins in (2**height for height in range(settings.pyramid_height)):
+        for side, size in zip("hw", sizes, strict=True):
+            kernel = -(-size // bins)
+            pad = (kernel * bins - size + 1) // 2
+            if pad >= kernel:
+                raise ValueError(f"Caffe cannot cut a side of {size} cells into {bins} bins")
+            for name, value in (("kernel", kernel), ("stride", kernel), ("pad", pad)):
+                setattr(level, f"{name}_{side}", value)
+        rows.append(as_rows(layer, _pooled(layer, level, x, role=f"bins{bins}")))
+    return layer.apply(keras.layers.Concatenate(1), rows)
+
+
+def _pooled(
+    layer: LayerContext, settings: Any, x: Tensor, wants_mask: bool = False, role: str = ""
+) -> Tensor | list[Tensor]:
+    method = enum_name(settings, "pool")
+    with_mask = method == "MAX" and wants_mask
     if settings.global_pooling:
         _check_global(settings)
         if method != "STOCHASTIC" and not with_mask:
@@ -25,16 +54,18 @@ def pooling(layer: LayerContext, x: Tensor) -> Tensor | list[Tensor]:
             )
             return layer.apply(stock(data_format=layer.data_format, keepdims=True), x)
 
-    window = _window(layer, x)
+    window = _window(layer, settings, x)
     if method == "AVE":
-        return layer.apply(keras_layers.AveragePooling2D(**window, count_include_pad=True), x)
+        return layer.apply(
+            keras_layers.AveragePooling2D(**window, count_include_pad=True), x, role=role
+        )
     if method == "STOCHASTIC":
         _settings.refuse_forced_training(layer)
         if any(map(any, window["padding"])):
             raise ValueError("Caffe has no padding for stochastic pooling")
-        return layer.apply(keras_layers.StochasticPooling2D(**window), x)
+        return layer.apply(keras_layers.StochasticPooling2D(**window), x, role=role)
     if not with_mask:
-        return layer.apply(keras_layers.MaxPooling2D(**window), x)
+        return layer.apply(keras_layers.MaxPooling2D(**window), x, role=role)
     y, indices = layer.apply(keras_layers.MaxPooling2D(**window, return_indices=True), x)
     return [y, keras.ops.cast(indices, "float32")]
 
@@ -56,9 +87,9 @@ def _ceil_mode(settings: Any) -> bool:
     return ceil_mode
 
 
-def _window(layer: LayerContext, x: Tensor) -> dict[str, Any]:
+def _window(layer: LayerContext, settings: Any, x: Tensor) -> dict[str, Any]:
     """The arguments of a pooling layer."""
-    settings, sizes = layer.message.pooling_param, layer.shape(x)[2:]
+    sizes = layer.shape(x)[2:]
     if settings.global_pooling:
         kernel = layer.fixed(sizes)
     else:
@@ -85,4 +116,11 @@ def _window(layer: LayerContext, x: Tensor) -> dict[str, Any]:
     }
 
 
-TYPES: dict[str, LayerType] = {"Pooling": LayerType(pooling, keeps_signs=always)}
+TYPES: dict[str, LayerType] = {
+    "Pooling": LayerType(
+        pooling,
+        keeps_signs=always,
+        pixel_map=lambda layer: _settings.window_map(layer.message.pooling_param),
+    ),
+    "SPP": LayerType(spp, keeps_signs=always),
+}

@@ -5,7 +5,8 @@ from functools import partial
 import keras
 
 from keras_layers.caffe import layers
-from keras_layers.caffe._net.layer_type import LayerType, always
+from keras_layers.caffe._net.alignment import cropped_by
+from keras_layers.caffe._net.layer_type import LayerType, PixelMap, always, unmoved
 from keras_layers.caffe._read.blocks import Layer
 from keras_layers.caffe._types import _settings
 from keras_layers.caffe._types.context import LayerContext, Tensor, stored_order
@@ -38,6 +39,12 @@ def flattened(layer: LayerContext, x: Tensor, start: int, stop: int, role: str =
         # Keras's channels_first would reorder the values; this setting leaves them alone.
         return layer.apply(keras.layers.Flatten(data_format="channels_last"), x, role=role)
     return layer.apply(layers.Reshape([-1], start, stop), x, role=role)
+
+
+def as_rows(layer: LayerContext, x: Tensor) -> Tensor:
+    """The blob with one row for each item."""
+    _settings.require_rank(layer, x, 1)
+    return x if len(x.shape) == 2 else flattened(layer, x, 1, len(x.shape), role="flatten")
 
 
 def flatten(layer: LayerContext, x: Tensor) -> Tensor:
@@ -92,6 +99,42 @@ def crop(layer: LayerContext, x: Tensor, like: Tensor) -> Tensor:
     return layer.apply(layers.Crop(stored), [x, like])
 
 
+def tile(layer: LayerContext, x: Tensor) -> Tensor:
+    settings = layer.message.tile_param
+    if settings.tiles < 1:
+        raise ValueError(f"tiles must be given, and at least 1, not {settings.tiles}")
+    return layer.apply(layers.Tile(layer.axis(x, settings.axis), settings.tiles), x)
+
+
+def batch_reindex(layer: LayerContext, x: Tensor, indices: Tensor) -> Tensor:
+    _settings.require_rank(layer, x, 1)
+    _settings.require_rank(layer, indices, 1, 1)
+    return layer.apply(layers.BatchReindex(), [x, indices])
+
+
+def shuffle_channel(layer: LayerContext, x: Tensor) -> Tensor:
+    groups, axis = layer.message.shuffle_channel_param.group, layer.axis(x, 1)
+    (channels,) = layer.fixed(x.shape[axis : axis + 1])
+    if not groups or channels % groups:
+        raise ValueError(f"group {groups} must divide {channels} channels")
+    return layer.apply(layers.ShuffleChannels(groups, axis), x)
+
+
+def im2col(layer: LayerContext, x: Tensor) -> Tensor:
+    settings = layer.message.convolution_param
+    axis = layer.caffe_axis(x, settings.axis)
+    rank = len(x.shape) - axis - 1
+    if not rank:
+        raise ValueError(f"a blob of shape {layer.shape(x)} has no spatial axis after axis {axis}")
+    layer.fixed(layer.shape(x)[axis : axis + 1])
+    fields = (("kernel_size", None), ("stride", 1), ("dilation", 1), ("pad", 0))
+    windows = layers.Im2col(*(_settings.per_axis(settings, f, rank, n) for f, n in fields))
+    y = layer.apply(windows, layer.to_caffe_order(x))
+    if any(size is not None and size < 1 for size in y.shape):
+        raise ValueError(f"a kernel that spans so many cells does not fit in {layer.shape(x)}")
+    return layer.from_caffe_order(y)
+
+
 def _is_one_to_one(layer: Layer, *_: object) -> bool:
     return len(layer.bottoms) == len(layer.tops) == 1
 
@@ -105,15 +148,25 @@ def _crops_nothing(layer: Layer, shapes: list[Shape]) -> bool:
     return len(cropped) == 1 and None not in cropped.pop()
 
 
+def _crop_map(layer: Layer) -> PixelMap:
+    settings = layer.message.crop_param
+    height, width = ([*settings.offset] * 2 or [0, 0])[-2:]
+    return cropped_by([0 if settings.axis % 4 == 3 else height, width])
+
+
 # In place, Caffe gives the blob its new shape before it reads it, so only a layer that moves no
 # value is right. Caffe 1.0 refuses a Flatten, Reshape or Split in place; their meaning is plain.
 _moving = partial(LayerType, keeps_signs=always, rearranges=True)
 TYPES: dict[str, LayerType] = {
-    "Concat": _moving(concat, in_place=_is_one_to_one, is_view=_is_one_to_one),
-    "Crop": _moving(crop, in_place=_crops_nothing),
+    "BatchReindex": _moving(batch_reindex),
+    "Concat": _moving(concat, in_place=_is_one_to_one, is_view=_is_one_to_one, pixel_map=unmoved),
+    "Crop": _moving(crop, in_place=_crops_nothing, pixel_map=_crop_map),
     "Flatten": _moving(flatten, in_place=always, is_view=always),
+    "Im2col": _moving(im2col),
     "Permute": _moving(permute, in_place=_keeps_order, is_view=_keeps_order),
     "Reshape": _moving(reshape, in_place=always, is_view=always),
+    "ShuffleChannel": _moving(shuffle_channel, pixel_map=unmoved),
     "Slice": _moving(slice_, in_place=_is_one_to_one, is_view=_is_one_to_one),
-    "Split": _moving(split, in_place=always, is_view=always),
+    "Split": _moving(split, in_place=always, is_view=always, pixel_map=unmoved),
+    "Tile": _moving(tile),
 }

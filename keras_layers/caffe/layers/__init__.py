@@ -6,22 +6,59 @@ arguments, so neither may change.
 
 from keras_layers.caffe.layers._batch_norm import BatchNormalization, BatchStatistics
 from keras_layers.caffe.layers._convolution import Convolution, SharedWeight
-from keras_layers.caffe.layers._elementwise import Elementwise, Softmax
+from keras_layers.caffe.layers._detection import DetectionOutput, PriorBox, Proposal
+from keras_layers.caffe.layers._elementwise import Elementwise, SamplingDropout, Softmax
+from keras_layers.caffe.layers._indexing import (
+    ArgMax,
+    BatchReindex,
+    Im2col,
+    ShuffleChannels,
+    Unpool,
+)
+from keras_layers.caffe.layers._recurrent import Recurrent
+from keras_layers.caffe.layers._resizing import Interp, Preprocess
 from keras_layers.caffe.layers._scaling import Normalize, Scale
-from keras_layers.caffe.layers._shapes import Crop, FixedBatch, Reshape, Slice, Transpose
+from keras_layers.caffe.layers._shapes import (
+    Constant,
+    Crop,
+    FixedBatch,
+    Reshape,
+    Slice,
+    Tile,
+    Transpose,
+    Trim,
+)
+from keras_layers.caffe.layers._statistics import Reduction, Standardize
 
 __all__ = [
+    "ArgMax",
     "BatchNormalization",
+    "BatchReindex",
     "BatchStatistics",
+    "Constant",
     "Convolution",
     "Crop",
+    "DetectionOutput",
     "Elementwise",
     "FixedBatch",
+    "Im2col",
+    "Interp",
     "Normalize",
+    "Preprocess",
+    "PriorBox",
+    "Proposal",
+    "Recurrent",
+    "Reduction",
     "Reshape",
+    "SamplingDropout",
     "Scale",
     "SharedWeight",
+    "ShuffleChannels",
     "Slice",
     "Softmax",
+    "Standardize",
+    "Tile",
     "Transpose",
+    "Trim",
+    "Unpool",
 ]

@@ -1,5 +1,6 @@
 """What the layers have in common."""
 
+from collections.abc import Sequence
 from typing import Any, ClassVar
 
 import keras
@@ -21,3 +22,21 @@ class ConfiguredLayer(keras.layers.Layer):
 def is_pair(shapes: Any) -> bool:
     """Whether a layer was given the shapes of several tensors, rather than one shape."""
     return isinstance(shapes[0], list | tuple)
+
+
+def image_axes(data_format: str) -> tuple[int, int]:
+    """The axes of the height and the width."""
+    return (2, 3) if data_format == "channels_first" else (1, 2)
+
+
+def with_sizes(shape: Shape, sizes: Sequence[int | None], data_format: str) -> Shape:
+    """The shape of images with another height and width."""
+    rows, columns = image_axes(data_format)
+    return (*shape[:rows], *sizes, *shape[columns + 1 :])
+
+
+class Float32Layer(ConfiguredLayer):
+    """A layer for positions or indices, which a mixed-precision policy must not round."""
+
+    def __init__(self, **kwargs: Any) -> None:
+        super().__init__(**{"dtype": "float32"} | kwargs)

@@ -1,4 +1,4 @@
-"""Caffe's functions of one value, and Softmax."""
+"""Caffe's functions of one value, Softmax and Dropout."""
 
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -30,6 +30,7 @@ _FUNCTIONS: dict[str, Callable[..., Any]] = {
     "log": lambda x, scale, shift, factor: ops.log(x * scale + shift) * factor,
     "power": _power,
     "swish": lambda x, beta: x * ops.sigmoid(x * beta),
+    "threshold": lambda x, threshold: ops.cast(x > threshold, x.dtype),
 }
 
 
@@ -40,7 +41,8 @@ class Elementwise(ConfiguredLayer):
     Args:
         function: One of these, shown with its constants: `abs()`, `bnll()`, `clip(low, high)`,
             `constant(value)`, `exp(scale, shift)`, `leaky_relu(slope)`,
-            `log(scale, shift, factor)`, `power(power, scale, shift)`, `swish(beta)`.
+            `log(scale, shift, factor)`, `power(power, scale, shift)`, `swish(beta)`,
+            `threshold(threshold)`.
             `scale` and `shift` apply to the input, and `factor` to the result.
         constants: The function's constants, in that order.
     """
@@ -70,3 +72,11 @@ class Softmax(keras.layers.Softmax):
     def call(self, inputs: Any) -> Any:
         powers = ops.exp(inputs - ops.stop_gradient(ops.max(inputs, self.axis, keepdims=True)))
         return powers / ops.sum(powers, self.axis, keepdims=True)
+
+
+@register
+class SamplingDropout(keras.layers.Dropout):
+    """The stock layer, random at inference too: Bayesian SegNet's `sample_weights_test`."""
+
+    def call(self, inputs: Any, training: bool = False) -> Any:  # noqa: ARG002
+        return super().call(inputs, training=True)

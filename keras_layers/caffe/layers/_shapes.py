@@ -4,6 +4,7 @@ import math
 from collections.abc import Sequence
 from typing import Any
 
+import keras
 from keras import ops
 
 from keras_layers.caffe.layers._base import ConfiguredLayer, Shape, register
@@ -175,3 +176,81 @@ class FixedBatch(ConfiguredLayer):
 
     def compute_output_shape(self, input_shape: Shape) -> Shape:
         return (self.size, *input_shape[1:])
+
+    def compute_output_spec(self, inputs: Any) -> Any:
+        """Keeps the type of raw images."""
+        return keras.KerasTensor(self.compute_output_shape(inputs.shape), inputs.dtype)
+
+
+@register
+class Tile(ConfiguredLayer):
+    """Repeats a whole tensor along one axis.
+
+    Args:
+        axis: The axis, from 0.
+        tiles: The number of copies.
+    """
+
+    _arguments = ("axis", "tiles")
+
+    def __init__(self, axis: int, tiles: int, **kwargs: Any) -> None:
+        super().__init__(**kwargs)
+        self.axis = axis
+        self.tiles = tiles
+
+    def call(self, inputs: Any) -> Any:
+        rank = len(inputs.shape)
+        return ops.tile(inputs, [self.tiles if axis == self.axis else 1 for axis in range(rank)])
+
+    def compute_output_shape(self, input_shape: Shape) -> Shape:
+        size = input_shape[self.axis]
+        return (
+            *input_shape[: self.axis],
+            size and size * self.tiles,
+            *input_shape[self.axis + 1 :],
+        )
+
+
+@register
+class Trim(ConfiguredLayer):
+    """Cuts cells off both ends of each axis.
+
+    Args:
+        margins: For each axis, how many come off its start and its end.
+    """
+
+    _arguments = ("margins",)
+
+    def __init__(self, margins: Sequence[Sequence[int]], **kwargs: Any) -> None:
+        super().__init__(**kwargs)
+        self.margins = tuple(map(tuple, margins))
+
+    def call(self, inputs: Any) -> Any:
+        return inputs[tuple(slice(start, -end or None) for start, end in self.margins)]
+
+    def compute_output_shape(self, input_shape: Shape) -> Shape:
+        pairs = zip(input_shape, self.margins, strict=True)
+        return tuple(size and size - sum(margins) for size, margins in pairs)
+
+
+@register
+class Constant(ConfiguredLayer):
+    """A tensor of one value. Its input is ignored; it only ties the layer into the graph.
+
+    Args:
+        shape: The shape of the tensor.
+        value: The value.
+    """
+
+    _arguments = ("shape", "value")
+
+    def __init__(self, shape: Sequence[int], value: float = 0.0, **kwargs: Any) -> None:
+        super().__init__(**kwargs)
+        self.shape = tuple(shape)
+        self.value = value
+
+    def call(self, inputs: Any) -> Any:  # noqa: ARG002
+        return ops.full(self.shape, self.value, self.compute_dtype)
+
+    def compute_output_shape(self, input_shape: Shape) -> Shape:  # noqa: ARG002
+        return self.shape

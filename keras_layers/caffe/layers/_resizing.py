@@ -1,0 +1,158 @@
+"""Bilinear resizing, and the preprocessing of OpenCV's `blobFromImage`.
+
+Each backend's own resize follows other rules at the edges, so these gather the two neighbours.
+"""
+
+from collections.abc import Sequence
+from typing import Any
+
+from keras import ops
+
+from keras_layers.caffe.layers._base import ConfiguredLayer, Shape, image_axes, register, with_sizes
+from keras_layers.caffe.layers._scaling import at_least_float32, spread
+
+_FIXED_ONE = 2048  # OpenCV's weights for 8-bit images have 11 bits.
+
+
+def as_float(size: Any) -> Any:
+    """A size or a count, known or not, as a float32 tensor."""
+    return ops.cast(ops.convert_to_tensor(size), "float32")
+
+
+def _neighbours(x: Any, axis: int, positions: Any) -> tuple[Any, Any, Any]:
+    """The cells before and after each position along an axis, and the latter's share."""
+    before, last = ops.floor(positions), as_float(ops.shape(x)[axis]) - 1
+    places = (ops.minimum(ops.maximum(place, 0.0), last) for place in (before, before + 1))
+    low, high = (ops.take(x, ops.cast(place, "int32"), axis) for place in places)
+    return low, high, ops.reshape(positions - before, [-1 if a == axis else 1 for a in range(4)])
+
+
+def _interpolated(x: Any, axis: int, positions: Any) -> Any:
+    low, high, share = _neighbours(x, axis, positions)
+    low, high = at_least_float32(low), at_least_float32(high)
+    return low * (1 - share) + high * share
+
+
+@register
+class Interp(ConfiguredLayer):
+    """PSPNet's bilinear resizing, with aligned corners.
+
+    Args:
+        size: The height and width of the result. Without it, a side `s` becomes
+            `(s - 1) // shrink * zoom + 1`.
+        shrink: See `size`.
+        zoom: See `size`.
+        data_format: `"channels_last"` or `"channels_first"`.
+    """
+
+    _arguments = ("size", "shrink", "zoom", "data_format")
+
+    def __init__(
+        self,
+        size: Sequence[int] | None = None,
+        shrink: int = 1,
+        zoom: int = 1,
+        data_format: str = "channels_last",
+        **kwargs: Any,
+    ) -> None:
+        super().__init__(**kwargs)
+        self.size = None if size is None else tuple(size)
+        self.shrink = shrink
+        self.zoom = zoom
+        self.data_format = data_format
+
+    def _sizes(self, shape: Sequence[Any]) -> Sequence[Any]:
+        sides = (shape[axis] for axis in image_axes(self.data_format))
+        return self.size or [
+            s if s is None else (s - 1) // self.shrink * self.zoom + 1 for s in sides
+        ]
+
+    def call(self, inputs: Any) -> Any:
+        x, shape = inputs, ops.shape(inputs)
+        for axis, size in zip(image_axes(self.data_format), self._sizes(shape), strict=True):
+            pitch = (as_float(shape[axis]) - 1) / ops.maximum(as_float(size) - 1, 1.0)
+            x = _interpolated(x, axis, as_float(ops.arange(size)) * pitch)
+        return ops.cast(x, self.compute_dtype)
+
+    def compute_output_shape(self, input_shape: Shape) -> Shape:
+        return with_sizes(input_shape, self._sizes(input_shape), self.data_format)
+
+
+@register
+class Preprocess(ConfiguredLayer):
+    """Resizes images, swaps red and blue, subtracts a mean and scales, as `blobFromImage` does.
+
+    Like OpenCV, it resizes a `uint8` image in fixed point, to whole numbers.
+
+    Args:
+        size: The width and height of the result, or None to keep them.
+        swap_rb: Whether to swap the first channel with the third.
+        mean_shape: The shape of the weight `mean`, which is not trained: one image in the layout,
+            or with a height and width of 1. None for no mean.
+        scale: One factor, or one for each channel.
+        data_format: `"channels_last"` or `"channels_first"`.
+    """
+
+    _arguments = ("size", "swap_rb", "mean_shape", "scale", "data_format")
+
+    def __init__(
+        self,
+        size: Sequence[int] | None = None,
+        swap_rb: bool = False,
+        mean_shape: Sequence[int] | None = None,
+        scale: Sequence[float] = (1.0,),
+        data_format: str = "channels_last",
+        **kwargs: Any,
+    ) -> None:
+        super().__init__(**kwargs | {"autocast": False})
+        self.size = None if size is None else tuple(size)
+        self.swap_rb = swap_rb
+        self.mean_shape = None if mean_shape is None else tuple(mean_shape)
+        self.scale = tuple(scale)
+        self.data_format = data_format
+        self._channel_axis = 1 if data_format == "channels_first" else 3
+
+    def build(self, input_shape: Shape) -> None:  # noqa: ARG002
+        if self.mean_shape:
+            self.mean = self.add_weight(
+                self.mean_shape, "zeros", trainable=False, autocast=False, name="mean"
+            )
+
+    def call(self, inputs: Any) -> Any:
+        x = at_least_float32(self._resized(inputs, *self.size) if self.size else inputs)
+        if self.swap_rb:
+            order = [2, 1, 0, *range(3, x.shape[self._channel_axis])]
+            x = ops.take(x, ops.convert_to_tensor(order, "int32"), self._channel_axis)
+        if self.mean_shape:
+            x = x - self.mean
+        if set(self.scale) != {1}:
+            x = x * spread(ops.convert_to_tensor(self.scale, x.dtype), [self._channel_axis], 4)
+        return ops.cast(x, self.compute_dtype)
+
+    def _resized(self, x: Any, width: int, height: int) -> Any:
+        rows, columns = image_axes(self.data_format)
+        old_height, old_width = (as_float(ops.shape(x)[axis]) for axis in (rows, columns))
+        ys, xs = (
+            ((2 * as_float(ops.arange(new)) + 1) * old - new) / (2 * new)
+            for old, new in ((old_height, height), (old_width, width))
+        )
+        # Rows go first: they are cheap to gather, and a photo has more of them than a net.
+        if "uint8" not in str(x.dtype):
+            return _interpolated(_interpolated(x, rows, ys), columns, xs)
+        *pair, share = _neighbours(x, rows, ys)
+        total = 2
+        for row, weight in zip(pair, _fixed_weights(share), strict=True):
+            left, right, across = _neighbours(row, columns, xs)
+            of_left, of_right = _fixed_weights(across)
+            mixed = ops.cast(left, "int32") * of_left + ops.cast(right, "int32") * of_right
+            total = total + mixed // 16 * weight // 2**16
+        return total // 4
+
+    def compute_output_shape(self, input_shape: Shape) -> Shape:
+        if self.size is None:
+            return input_shape
+        return with_sizes(input_shape, self.size[::-1], self.data_format)
+
+
+def _fixed_weights(share: Any) -> list[Any]:
+    return [ops.cast(ops.round(part * _FIXED_ONE), "int32") for part in (1 - share, share)]

@@ -1,0 +1,111 @@
+"""Non-maximum suppression in stock ops of fixed shapes, which every backend and format has."""
+
+from typing import Any
+
+import keras
+import numpy as np
+from keras import ops
+
+ABSENT = float(np.finfo("float32").min)  # the score of a place that holds no box
+_BLOCK = 16  # boxes of a class that are judged in one round
+
+
+def _is_traced_by_torch() -> bool:
+    if keras.config.backend() != "torch":
+        return False
+    import torch
+
+    return torch.jit.is_tracing() or torch.compiler.is_exporting()
+
+
+def best(scores: Any, count: Any) -> tuple[Any, Any]:
+    """The highest scores along the last axis, and their places. On a tie the earlier wins."""
+    if keras.config.backend() == "torch" and not _is_traced_by_torch():
+        # PyTorch's own `topk` leaves ties open. ONNX's does not.
+        values, places = scores.sort(dim=-1, descending=True, stable=True)
+        return values[..., :count], places[..., :count]
+    return ops.top_k(scores, count)
+
+
+def padded(x: Any, count: int, value: float = ABSENT) -> Any:
+    """Adds places at the end of axis 1, unless it is known to have `count`."""
+    if isinstance(x.shape[1], int) and x.shape[1] >= count:
+        return x
+    return ops.pad(x, [(0, 0), (0, count), *[(0, 0)] * (len(x.shape) - 2)], constant_values=value)
+
+
+def rows_at(table: Any, places: Any) -> Any:
+    """Picks from each of `(groups, rows, width)` the rows at its `(groups, count)` places."""
+    groups, rows, _ = ops.shape(table)
+    starts = ops.cast(ops.arange(groups) * rows, places.dtype)
+    return ops.take(ops.reshape(table, (-1, table.shape[2])), places + starts[:, None], axis=0)
+
+
+def _overlaps(few: Any, many: Any) -> Any:
+    """Intersection over union, `(groups, few, many)`. Boxes are `(groups, count, 4)`."""
+    left, top, right, bottom = ops.split(few, 4, axis=2)
+    lefts, tops, rights, bottoms = ops.split(ops.transpose(many, (0, 2, 1)), 4, axis=1)
+    width = ops.relu(ops.minimum(right, rights) - ops.maximum(left, lefts))
+    height = ops.relu(ops.minimum(bottom, bottoms) - ops.maximum(top, tops))
+    shared = width * height
+    union = (right - left) * (bottom - top) + (rights - lefts) * (bottoms - tops) - shared
+    return shared / ops.maximum(union, 1e-30)
+
+
+def suppress(
+    scores: Any, boxes: Any, classes: int, threshold: float, eta: float, wanted: int
+) -> Any:
+    """Keeps, from the best box down, each that overlaps no kept one of its class too much.
+
+    A round takes the few best boxes that still wait in each class, keeps those that no better one
+    of them overlaps, and drops what those overlap. So memory grows with the number of boxes, and
+    not with its square. Rounds stop once no waiting box can be among an image's `wanted` best.
+
+    Args:
+        scores: `(images * classes, count)`; `ABSENT` where there is no box.
+        boxes: `(images * classes, count, 4)`: left, top, right and bottom.
+        classes: The number of classes.
+        threshold: The largest intersection over union that does no harm.
+        eta: A factor for the threshold after each kept box, while that is above 0.5.
+        wanted: The number of boxes needed for an image.
+
+    Returns:
+        The scores, with `ABSENT` for each box that is not kept.
+    """
+    is_adaptive, is_traced = eta < 1 and threshold > 0.5, _is_traced_by_torch()
+    count = scores.shape[1] if isinstance(scores.shape[1], int) else None
+    block = 1 if is_adaptive or is_traced else _BLOCK
+    is_better = ops.convert_to_tensor(np.tri(block, k=-1, dtype="float32"))
+
+    def is_open(waiting: Any, kept: Any, *_: Any) -> Any:
+        next_best = ops.max(ops.reshape(ops.max(waiting, 1), (-1, classes)), 1, keepdims=True)
+        per_class = ops.reshape(ops.tile(next_best, (1, classes)), (-1, 1))
+        ahead = ops.sum(ops.cast(kept > per_class, "float32"), 1)
+        ahead = ops.sum(ops.reshape(ahead, (-1, classes)), 1, keepdims=True)
+        return ops.any(ops.logical_and(next_best > ABSENT, ahead < wanted))
+
+    def one_round(waiting: Any, kept: Any, worst: Any, limit: Any) -> tuple[Any, ...]:
+        values, places = best(padded(waiting, block), block)
+        chosen = rows_at(padded(boxes, block, 0), places)
+        is_clear = ops.max(_overlaps(chosen, chosen) * is_better, 2) <= limit
+        is_sure = ops.logical_and(is_clear, values > ABSENT)
+        everywhere = ops.cast(ops.arange(ops.shape(waiting)[1]), places.dtype)
+        is_at = ops.equal(ops.where(is_sure, places, -1)[:, :, None], everywhere)
+        is_new = ops.max(ops.cast(is_at, "float32"), 1) > 0
+        sure_boxes = ops.where(is_sure[:, :, None], chosen, 0.0)
+        worst = ops.maximum(worst, ops.max(_overlaps(sure_boxes, boxes), 1))
+        if is_adaptive:
+            limit = ops.where(limit > 0.5, limit * eta, limit)
+        stays = ops.logical_and(ops.logical_not(is_new), worst <= limit)
+        return ops.where(stays, waiting, ABSENT), ops.where(is_new, waiting, kept), worst, limit
+
+    # With a NaN or an infinity in a box, no comparison would settle it and the rounds never end.
+    boxes = ops.where(ops.abs(boxes) < 1e18, boxes, 0.0)
+    zeros = ops.zeros_like(scores)
+    state: Any = (scores, zeros + ABSENT, zeros, ops.convert_to_tensor(threshold, "float32"))
+    if not is_traced:
+        return ops.while_loop(is_open, one_round, state)[1]
+    # A trace holds the rounds of one run, so it must have all that any input could need.
+    for _ in range(min(wanted, count or wanted)):
+        state = one_round(*state)
+    return state[1]
