@@ -53,7 +53,8 @@ class _StochasticPooling(Pooling):
 
     def _phase(self, training: Any) -> dict[str, Any]:
         training = training if FRAMEWORK.is_tensor(training) else bool(training)
-        return {"training": training, "seed": self.seed_generator}
+        # Keras hands `training` down through a context, which has ended when a block is run again.
+        return {"training": FRAMEWORK.as_in_first_run(training), "seed": self.seed_generator}
 
     def _symbolic(self, *inputs: Any, **keywords: Any) -> Any:
         return super()._symbolic(*inputs, training=False, **keywords)

@@ -19,6 +19,9 @@ class _OnTensorFlow(TensorFlow):
             return super().next_seed(seed)
         return replay.replayed(lambda: _step(seed), recompute.passes())
 
+    def as_in_first_run(self, value: Any) -> Any:
+        return replay.replayed(lambda: value, recompute.passes(for_draws=False))
+
 
 def _step(generator: Any) -> Any:
     seed = tf.cast(generator.next(), tf.int64)

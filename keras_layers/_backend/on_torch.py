@@ -69,6 +69,10 @@ class _OnTorch(OnKeras):
             return seed  # A checkpoint restores PyTorch's own state, which serves None.
         return replay.replayed(lambda: _step(seed), recompute.passes())
 
+    def as_in_first_run(self, value: Any) -> Any:
+        passes = recompute.passes()
+        return replay.replayed(lambda: value, passes) if passes else value
+
     def draws(self, x: Array, shape_for: Callable[[Any], Sequence[Size]], seed: Any) -> Array:
         return draws.uniform(shape_for(tuple(x.shape)), seed, x.device)
 

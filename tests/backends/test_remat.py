@@ -74,7 +74,7 @@ class Block(keras.layers.Layer):
         return self.pool.compute_output_shape(shape)
 
     def call(self, x, training=None):
-        return self.remat(lambda x: self.pool(x, training=training))(x)
+        return self.remat(lambda x: self.pool(2 * x) / 2)(x)  # Keras hands `training` down.
 
 
 def weights_after_fit(layer):
@@ -93,6 +93,14 @@ def test_fit_learns_the_same_in_a_block_and_in_each_scope():
     expected = weights_after_fit(Block(lambda f: f))
     for layer in layers:
         np.testing.assert_allclose(weights_after_fit(layer), expected, 1e-6)
+
+
+@pytest.mark.skipif(BACKEND == "jax", reason="traces a block once")
+def test_a_whole_model_in_a_scope():
+    with keras.RematScope("full"):
+        model = keras.Sequential([keras.Input(X.shape[1:]), StochasticPooling1D(4)])
+    for y, dx in two_steps(differentiated(lambda x: model(x, training=True))):
+        np.testing.assert_array_equal(X[dx == 1], y.ravel())
 
 
 @pytest.mark.skipif(BACKEND != "torch", reason="is about PyTorch")

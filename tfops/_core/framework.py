@@ -61,6 +61,10 @@ class Framework(abc.ABC):
         """Runs a function of `DEFINITIONS` on this framework."""
         return DEFINITIONS[name](self, *args, **kwargs)
 
+    def as_in_first_run(self, value: Any) -> Any:
+        """Returns `value`, or what it was the first time if a block is run again for a gradient."""
+        return value
+
     def index_dtype(self) -> str:
         """Returns the type of indices."""
         return "int64"

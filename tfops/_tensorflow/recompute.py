@@ -9,11 +9,16 @@ from tfops._core import replay
 _RECOMPUTING = "tensorflow.python.ops.custom_gradient"
 _TRACING = "tensorflow.python.framework.func_graph"
 _IS_REPEAT = {"inner": False, "inner_recompute_grad": True}
+_NOT_REPEATED = (
+    "Random draws inside a tf.function, a tf.cond or a loop that is itself inside "
+    "tf.recompute_grad or keras.remat cannot be repeated, so the gradient would go to other "
+    "cells. Pass a pair of integers from outside the block as `seed`."
+)
 
 _stores: dict[int, dict[Any, Any]] = {}  # For each function that is recomputed, while it lives.
 
 
-def passes() -> list[replay.Pass]:
+def passes(*, for_draws: bool = True) -> list[replay.Pass]:
     """Returns the runs in the graph of this call, from the innermost."""
     found, is_outer_graph = [], False
     for frame in replay.frames():
@@ -22,12 +27,8 @@ def passes() -> list[replay.Pass]:
         if module != _RECOMPUTING or frame.f_code.co_name not in _IS_REPEAT:
             continue
         if is_outer_graph:
-            warnings.warn(
-                "Random draws inside a tf.function, a tf.cond or a loop that is itself inside "
-                "tf.recompute_grad or keras.remat cannot be repeated, so the gradient would go to "
-                "other cells. Pass a pair of integers from outside the block as `seed`.",
-                stacklevel=2,
-            )
+            if for_draws:
+                warnings.warn(_NOT_REPEATED, stacklevel=2)
             break
         function = frame.f_locals["f"]
         if id(function) not in _stores:
