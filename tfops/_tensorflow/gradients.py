@@ -44,18 +44,24 @@ def _op_of(node: Any) -> Op:
 def _of_forward(node: Any, dy: Tensor, *_: Any) -> list[Tensor | None]:
     op = _op_of(node)
     inputs, outputs = tuple(node.inputs)[: len(op.inputs)], tuple(node.outputs)
-    kept = _beside(node, lambda: op.kept(arrays.ARRAYS, raw, inputs, outputs))
-    found = op.backward(raw, dy, kept)
+    if internals.leaves_sizes_to_xla(inputs[0]):  # A loop could not stack a branch's empty extent.
+        inputs, outputs = _with_fixed_sizes(op, *inputs), _with_fixed_sizes(op, *outputs)
+        kept = op.kept(arrays.ARRAYS, raw, inputs, outputs)
+    else:
+        kept = _beside(node, lambda: op.kept(arrays.ARRAYS, raw, inputs, outputs))
+    found = op.backward(raw, *_with_fixed_sizes(op, tf.convert_to_tensor(dy)), kept)
     return [*found, *[None] * (len(node.inputs) - len(found))]
 
 
 def _of_backward(node: Any, *upstream: Any) -> list[Tensor | None]:
-    op, (dy, *others) = _op_of(node), node.inputs
+    op = _op_of(node)
+    dy, *others = _with_fixed_sizes(op, *node.inputs)
     kept = tuple(others)
     upstream = tuple(
         tf.zeros_like(node.outputs[i]) if each is None else tf.convert_to_tensor(each)
         for i, each in enumerate(upstream)
     )
+    upstream = _with_fixed_sizes(op, *upstream)
     if op.has_tangent and not op.curved:
         if upstream[0].shape.rank is None and op.rank is not None:
             upstream = (tensors.with_rank("gradient", upstream[0], op.rank), *upstream[1:])
@@ -66,6 +72,16 @@ def _of_backward(node: Any, *upstream: Any) -> list[Tensor | None]:
     )
     by_name = {spec.name: found for spec, found in zip(op.inputs, for_inputs, strict=False)}
     return [for_dy, *(by_name.get(name) if op.curved else None for name in op.keeps)]
+
+
+def _with_fixed_sizes(op: Op, *given: Tensor) -> Tensors:
+    """Returns tensors of a gradient in the sizes that the forward call was compiled for.
+
+    Under XLA, the branch of a `tf.cond` that is not taken fills in an empty tensor for each one
+    that the gradient needs. XLA then holds that their sizes, and those of all that comes of them,
+    depend on data, which a kernel refuses. They cannot, since the forward kernel took them.
+    """
+    return given if op.takes_dynamic_sizes else tuple(map(internals.with_sizes_at_bounds, given))
 
 
 def _beside(node: Any, make: Callable[[], Tensors]) -> Tensors:

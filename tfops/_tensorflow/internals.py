@@ -67,9 +67,45 @@ def own_tapes() -> contextlib.AbstractContextManager[None]:
     return _required("eager.forwardprop_util", "This second derivative").push_forwardprop_state()
 
 
+def leaves_sizes_to_xla(x: Tensor) -> bool:
+    """Tells whether XLA will compile this graph, which lacks a size of `x` past the batch."""
+    if tf.executing_eagerly() or x.shape.rank is None or x.shape[1:].is_fully_defined():
+        return False
+    context = _private("ops.control_flow_util")
+    return bool(context and context.GraphOrParentsInXlaContext(tf.compat.v1.get_default_graph()))
+
+
+def with_sizes_at_bounds(x: Tensor) -> Tensor:
+    """Tells XLA that each size of `x` past the batch is the largest that it can be."""
+    if not (leaves_sizes_to_xla(x) and (xla := _private("tf2xla.ops.gen_xla_ops", "compiler"))):
+        return x
+
+    def fixed(x: Tensor) -> Tensor:
+        for axis, size in enumerate(x.shape):
+            if axis and size is None:
+                x = xla.xla_remove_dynamic_dimension_size(x, axis)
+        return x
+
+    return tf.grad_pass_through(fixed)(x) if x.dtype.is_floating else fixed(x)
+
+
 def function_cache_class() -> Any:
     """Returns the class in which a `tf.function` keeps its traces, or None if it has moved."""
     return getattr(_private("function.polymorphism.function_cache", "core"), "FunctionCache", None)
+
+
+def parse_saved_model(data: bytes) -> Any:
+    """Returns the message that a `saved_model.pb` holds."""
+    from tensorflow.core.protobuf import saved_model_pb2
+
+    return saved_model_pb2.SavedModel.FromString(data)
+
+
+def parse_litert_model(data: bytes) -> Any:
+    """Returns the root table of a `.tflite` file."""
+    from tensorflow.lite.python import schema_py_generated
+
+    return schema_py_generated.Model.GetRootAs(data)
 
 
 def register_vectorized(
