@@ -31,9 +31,9 @@ def _default_options() -> dict[str, Any]:
 
 
 def custom_ops(file: Path) -> Iterator[str]:
-    from tensorflow.lite.python import schema_py_generated as schema
+    from tfops._tensorflow import internals
 
-    model = schema.Model.GetRootAs(file.read_bytes())
+    model = internals.parse_litert_model(file.read_bytes())
     for i in range(model.OperatorCodesLength()):
         if name := model.OperatorCodes(i).CustomCode():
             yield name.decode().removeprefix("Flex")

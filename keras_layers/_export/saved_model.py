@@ -14,9 +14,9 @@ def write(model: keras.Model, folder: Path, signature: Any, options: dict[str, A
 
 
 def custom_ops(folder: Path) -> Iterator[str]:
-    from tensorflow.core.protobuf import saved_model_pb2
+    from tfops._tensorflow import internals
 
-    saved_model = saved_model_pb2.SavedModel.FromString((folder / "saved_model.pb").read_bytes())
+    saved_model = internals.parse_saved_model((folder / "saved_model.pb").read_bytes())
     for meta_graph in saved_model.meta_graphs:
         graph = meta_graph.graph_def
         functions = {function.signature.name: function for function in graph.library.function}

@@ -1,6 +1,8 @@
 """What the package imports, and when."""
 
 import importlib.util
+import re
+from pathlib import Path
 
 import pytest
 
@@ -36,6 +38,13 @@ print(keras_layers.MaxPooling1D(2)(np.float32([[[1], [4], [3], [2]]])).flatten()
 """
     result = run_python("-c", without("tensorflow") + code, env={"KERAS_BACKEND": backend})
     assert result.stdout.splitlines()[-1] == "[4.0, 3.0]"
+
+
+def test_one_file_imports_the_private_modules_of_tensorflow():
+    root = Path(__file__).parents[2]
+    sources = [path for name in ("tfops", "keras_layers") for path in (root / name).rglob("*.py")]
+    private = re.compile(r"""(from |import |import_module\(f?")tensorflow\.""")
+    assert [path.name for path in sources if private.search(path.read_text())] == ["internals.py"]
 
 
 def test_a_private_module_that_has_moved_costs_its_feature_only():
