@@ -108,8 +108,7 @@ def test_another_platform_gets_the_portable_form():
     assert custom_calls(lowered_for("tpu", case_of(NATIVE_OPS[0]))) == 0
 
 
-@pytest.mark.gpu
-def test_a_program_long_enough_for_a_cuda_graph_follows_its_input():
+def test_a_program_long_enough_for_a_cuda_graph_follows_its_input(device):
     def chain(x):
         for _ in range(4):
             y, indices = ops.max_pool(ops.lrn(ops.zero_pad(x, 1)), 2, return_indices=True)
@@ -117,10 +116,11 @@ def test_a_program_long_enough_for_a_cuda_graph_follows_its_input():
         return (x * x).sum()
 
     step = jax.jit(jax.value_and_grad(chain))
-    inputs = [normal(4, 16, 16, 8, seed=seed) for seed in range(5)]
-    on_gpu = [jax.device_put(x, jax.devices("gpu")[-1]) for x in inputs]
-    with running_natively("gpu", 16):
-        results = jax.device_get([step(x) for x in on_gpu * 2])
-    for x, actual in zip(inputs * 2, results, strict=True):
-        for got, expected in zip(actual, step(jax.device_put(x, cpu())), strict=True):
-            np.testing.assert_allclose(got, expected, rtol=1e-3, atol=1e-5)
+    last = jax.devices(device)[-1]
+    inputs = [jax.device_put(normal(4, 16, 16, 8, seed=seed), last) for seed in range(5)]
+    with running_natively(device, 16):
+        results = jax.device_get([step(x) for x in inputs * 2])
+    for x, (total, gradient) in zip(inputs * 2, results, strict=True):
+        expected = jax.value_and_grad(chain)(x)  # One kernel at a time.
+        np.testing.assert_allclose(total, expected[0], rtol=1e-5)
+        np.testing.assert_array_equal(gradient, expected[1])
