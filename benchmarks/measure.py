@@ -1,6 +1,7 @@
 """Checks each contender's result for a case, and times those that are right."""
 
 import dataclasses
+import re
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -27,7 +28,7 @@ class WrongResultError(RuntimeError):
 
 def described(error: Exception) -> str:
     """Returns an error in one line."""
-    text = " ".join(str(error).split())[:200]
+    text = " ".join(re.sub(r"\x1b\[\d+m", "", str(error)).split())[:200]  # Keras writes in bold.
     return text if isinstance(error, WrongResultError) else f"{type(error).__name__}: {text}"
 
 

@@ -93,17 +93,22 @@ class Step:
 
     def time(self, backend: Backend, contenders: Sequence[str]) -> dict[str, Any]:
         """Returns a row with the milliseconds of "ours", and perhaps of "stock"."""
-        steps = {name: self._work(backend, name) for name in contenders}
         row: dict[str, Any] = {"model": self.name, "batch": self.batch}
-        before = measure.launches()
-        results = {name: _fetched(backend, step()) for name, step in steps.items()}
+        steps, before = {"ours": self._work(backend, "ours")}, measure.launches()
+        results = {"ours": _fetched(backend, steps["ours"]())}
         if measure.launches() == before:
             raise measure.WrongResultError("did not run the native kernels")
+        if "stock" in contenders:
+            try:
+                stock = self._work(backend, "stock")
+                results["stock"], steps["stock"] = _fetched(backend, stock()), stock
+            except Exception as error:  # noqa: BLE001 - Our time is still worth having.
+                row["no stock"] = measure.described(error)
         times = timing.median_milliseconds(steps, backend.wait, _SCHEDULES[backend.device])
         row.update({f"{name} ms": time for name, time in times.items()})
         if "stock" in times:
             row["times faster"] = times["stock"] / times["ours"]
-            row.update(_comparison(*results["ours"], *results["stock"]))
+            row.update(_comparison(*results["ours"], *results["stock"], self.policy))
         return row
 
     def _work(self, backend: Backend, contender: str) -> Work:
@@ -139,10 +144,13 @@ def _fetched(backend: Backend, result: tuple[Any, Sequence[Any]]) -> tuple[float
     return float(backend.to_array(loss)), flat
 
 
-def _comparison(loss: float, gradient: Any, wanted_loss: float, wanted: Any) -> dict[str, Any]:
+def _comparison(
+    loss: float, gradient: Any, wanted_loss: float, wanted: Any, policy: str
+) -> dict[str, Any]:
     # Rounding moves some maxima and ReLU's kinks, so the gradients agree only roughly.
     error = float(np.linalg.norm(gradient - wanted) / np.linalg.norm(wanted))
     fields: dict[str, Any] = {"gradients differ by %": 100 * error}
-    if not (math.isclose(loss, wanted_loss, rel_tol=0.02) and error < 0.05):
+    most = 0.1 if policy.startswith("mixed") else 0.05
+    if not (math.isclose(loss, wanted_loss, rel_tol=0.02) and error < most):
         fields["failure"] = f"differs from stock Keras: the losses are {loss} and {wanted_loss}"
     return fields
