@@ -131,7 +131,7 @@ def main(argv: Sequence[str] | None = None) -> None:
 
     keras.config.set_image_data_format("channels_last")
     if keras.backend.backend() != "tensorflow":
-        # Keras would import an installed TensorFlow, only to seed it.
+        # Keras would import an installed TensorFlow, only to seed it or to look at its types.
         sys.modules.setdefault("tensorflow", None)  # type: ignore[arg-type]
     keras.utils.set_random_seed(args.seed)
     classes = int(max(train.labels.max(), held_out.labels.max())) + 1

@@ -3,6 +3,7 @@
 import keras_layers  # isort: skip (A user may import it before Keras, too.)
 
 import sys
+import traceback
 from pathlib import Path
 
 import keras
@@ -13,6 +14,18 @@ from tests.caffe import nets, running
 from tests.caffe.files import write_net
 from tests.layers import models
 from tests.support.kernels import running_natively
+
+
+class HideTensorFlow:
+    """Keras itself looks for TensorFlow when it saves. Nothing else may."""
+
+    def find_spec(self, name, path=None, target=None):
+        if name == "tensorflow":
+            callers = [frame.filename for frame in traceback.extract_stack()[:-1]]
+            asker = next(file for file in reversed(callers) if "importlib" not in file)
+            if not Path(asker).is_relative_to(Path(keras.__file__).parent):
+                sys.exit(f"{asker} imports TensorFlow")
+            raise ModuleNotFoundError(name)
 
 
 def run_the_given_files():
@@ -38,6 +51,9 @@ def load_a_caffe_net():
 
 
 if __name__ == "__main__":
-    for step in (run_the_given_files, train_and_save, load_a_caffe_net):
-        step()
-        assert BACKEND == "tensorflow" or "tensorflow" not in sys.modules, step.__name__
+    if BACKEND != "tensorflow":
+        assert "tensorflow" not in sys.modules
+        sys.meta_path.insert(0, HideTensorFlow())
+    run_the_given_files()
+    train_and_save()
+    load_a_caffe_net()

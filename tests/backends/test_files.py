@@ -1,4 +1,4 @@
-"""`.keras` files pass both ways between backends, and only TensorFlow's imports TensorFlow."""
+"""`.keras` files pass both ways between backends, and only TensorFlow's needs TensorFlow."""
 
 import importlib.util
 

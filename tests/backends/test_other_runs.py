@@ -1,5 +1,6 @@
 """Runs the tests of JAX and PyTorch, each in a process of its own, as part of TensorFlow's run."""
 
+import importlib.util
 import os
 
 import pytest
@@ -10,6 +11,8 @@ from tests.support.process import run_python
 
 @pytest.mark.parametrize("backend", ["jax", "torch"])
 def test_the_run_on(backend, request, tmp_path, monkeypatch):
+    if not importlib.util.find_spec(backend):
+        pytest.skip(f"needs {backend}")
     flags = [f"--{name}" for name in (*ON_REQUEST, "require-gpu")]
     given = [flag for flag in flags if request.config.getoption(flag)]
     if workers := os.environ.get("PYTEST_XDIST_WORKER_COUNT"):
