@@ -4,7 +4,7 @@ from typing import Any, ClassVar, TypeAlias
 
 import keras
 
-from keras_layers._backend import SYMBOLIC
+from keras_layers._backend import SYMBOLIC, Layer
 from tfops._core import arguments, shapes
 from tfops._core.framework import DEFINITIONS, check_float_type
 from tfops._core.shapes import Shape
@@ -15,7 +15,7 @@ Tensor: TypeAlias = Any
 serializable = keras.saving.register_keras_serializable(package="keras_layers")
 
 
-class LayoutLayer(keras.layers.Layer):
+class LayoutLayer(Layer):
     """A layer without weights that calls one function of `keras_layers.ops`."""
 
     _spatial_rank: ClassVar[int]

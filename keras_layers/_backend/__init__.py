@@ -16,6 +16,11 @@ FRAMEWORK: Framework = (
 )
 SYMBOLIC = Symbolic(FRAMEWORK)
 
+if NAME == "torch":
+    from keras_layers._backend.torch_layer import RepeatingLayer as Layer
+else:
+    Layer = keras.layers.Layer  # type: ignore[misc]
+
 
 def is_tensorflow() -> bool:
     """Tells whether the backend is TensorFlow."""

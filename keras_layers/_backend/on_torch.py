@@ -6,7 +6,6 @@ from typing import Any
 import keras
 import numpy as np
 import torch
-from torch.fx.experimental.symbolic_shapes import guard_scalar
 
 from keras_layers._backend.generic import OnKeras
 from tfops._core import replay
@@ -15,10 +14,10 @@ from tfops._core.framework import DEFINITIONS
 from tfops._core.shapes import Size
 from tfops._torch import draws, forms, recompute
 
-_FLOAT_TYPES = frozenset({torch.float16, torch.bfloat16, torch.float32, torch.float64})
 
+class OnTorch(OnKeras):
+    """Takes eager tensors, and those of PyTorch's tracers."""
 
-class _OnTorch(OnKeras):
     apply = staticmethod(forms.apply)
 
     def call(self, name: str, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
@@ -30,14 +29,9 @@ class _OnTorch(OnKeras):
         keywords = {key: _for_graph(value) for key, value in kwargs.items()}
         return _as_one_node(name, *[_for_graph(value) for value in args], **keywords)
 
-    def floats(self, name: str, value: Any, dtype_hint: Any = None) -> Array:
-        if type(value) is torch.Tensor and value.dtype in _FLOAT_TYPES and _is_dense(value):
-            return value
-        return super().floats(name, value, dtype_hint)
-
     def convert(self, name: str, value: Any, dtype_hint: Any = None) -> Array:
-        x = super().convert(name, value, dtype_hint)
-        if not _is_dense(x):
+        x = value if isinstance(value, torch.Tensor) else super().convert(name, value, dtype_hint)
+        if x.layout is not torch.strided or x.is_nested:
             kind = "a nested tensor" if x.is_nested else f"a tensor of layout {x.layout}"
             raise TypeError(f"`{name}` must be a dense tensor or an array. Received: {kind}")
         return x
@@ -77,20 +71,22 @@ class _OnTorch(OnKeras):
         return draws.uniform(shape_for(tuple(x.shape)), seed, x.device)
 
 
-def _is_dense(x: Array) -> bool:
-    return x.layout is torch.strided and not x.is_nested
-
-
 def _step(generator: Any) -> Array:
     """Returns the seed that draws what `keras.random.uniform` would draw from `generator`."""
-    return torch.nn.functional.pad(generator.next().sum(0, keepdim=True) % 2**32, (0, 1))
+    # As `generator.next()`, whose NumPy constant Dynamo cannot trace.
+    state = generator.state.value
+    number = state.sum(0, keepdim=True) % 2**32
+    generator.state.assign(state + torch.arange(2, dtype=state.dtype, device=state.device))
+    return torch.nn.functional.pad(number, (0, 1))
 
 
 def _for_graph(value: Any) -> Any:
     """Replaces what a graph cannot hold: a variable, and a setting that Dynamo left free."""
     if isinstance(value, keras.Variable):
         return value.value
-    return guard_scalar(value) if type(value) is float else value
+    if type(value) is float:
+        return torch.fx.experimental.symbolic_shapes.guard_scalar(value)
+    return value
 
 
 @torch.compiler.allow_in_graph
@@ -99,4 +95,4 @@ def _as_one_node(name: str, *args: Any, **kwargs: Any) -> Any:
     return torch.compiler.disable(DEFINITIONS[name])(FRAMEWORK, *args, **kwargs)
 
 
-FRAMEWORK = _OnTorch()
+FRAMEWORK = OnTorch()

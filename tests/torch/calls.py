@@ -31,6 +31,11 @@ CALLS = {
 WITH_NATIVE_TANGENT = ("pad", "max", "avg", "sample", "unpool")
 
 each_call = pytest.mark.parametrize("call", CALLS.values(), ids=CALLS)
+# One that is linear and keeps integers, and one that is curved, stand for the others by default.
+NAMES = [
+    name if name in ("unpool", "lrn") else pytest.param(name, marks=pytest.mark.slow)
+    for name in CALLS
+]
 
 
 def random(shape, device, dtype=torch.float64, seed=0):

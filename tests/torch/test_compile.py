@@ -10,7 +10,7 @@ from torch.utils._python_dispatch import TorchDispatchMode
 import keras_layers
 import tfops
 from tests.support.kernels import counting_launches, running_natively
-from tests.torch.calls import CALLS, SHAPE, each_call, permuted, random, with_gradient
+from tests.torch.calls import CALLS, NAMES, SHAPE, permuted, random, with_gradient
 
 # Inductor runs a C++ compiler, and adds only its own code between the same launches.
 BACKENDS = ["aot_eager", pytest.param("inductor", marks=pytest.mark.slow)]
@@ -21,15 +21,19 @@ def _fresh_compiler():
     torch.compiler.reset()
 
 
-def every_op(x, **layout):
-    return torch.cat([call(x, **layout).flatten() for call in CALLS.values()])
+def together(names, **layout):
+    return lambda x: torch.cat([CALLS[name](x, **layout).flatten() for name in names])
+
+
+each_selection = pytest.mark.parametrize(
+    "names",
+    [pytest.param(["unpool"], id="one"), pytest.param(CALLS, id="all", marks=pytest.mark.slow)],
+)
 
 
 @pytest.mark.parametrize("backend", ["eager", *BACKENDS])
 def test_one_graph(backend, device):
-    def function(x):
-        return every_op(x, data_format="channels_first")
-
+    function = together(CALLS, data_format="channels_first")
     x = permuted(random(SHAPE, device), "channels_first")
     compiled = torch.compile(function, fullgraph=True, backend=backend)
     with running_natively(device, 2 * len(CALLS)):
@@ -38,14 +42,15 @@ def test_one_graph(backend, device):
 
 
 @pytest.mark.parametrize("backend", BACKENDS)
-def test_one_graph_serves_every_size(backend, device):
-    counter = CompileCounterWithBackend(backend)
-    compiled = torch.compile(every_op, fullgraph=True, dynamic=True, backend=counter)
+@each_selection
+def test_one_graph_serves_every_size(names, backend, device):
+    function, counter = together(names), CompileCounterWithBackend(backend)
+    compiled = torch.compile(function, fullgraph=True, dynamic=True, backend=counter)
     for shape in [(2, 9, 8, 5), (3, 12, 7, 4), (6, 10, 15, 3)]:
         x = random(shape, device)
-        with running_natively(device, 2 * len(CALLS)):
+        with running_natively(device, 2 * len(names)):
             actual = with_gradient(compiled, x)
-        torch.testing.assert_close(actual, with_gradient(every_op, x))
+        torch.testing.assert_close(actual, with_gradient(function, x))
     assert counter.frame_count == 1
 
 
@@ -149,34 +154,48 @@ class Recorder(TorchDispatchMode):
         return operator(*args, **kwargs or {})
 
 
-@each_call
-def test_opcheck(call, device):
+@pytest.mark.parametrize("name", NAMES)
+def test_opcheck(name, device):
     x = permuted(random(SHAPE, device), "channels_last")
     with Recorder() as recorder:
-        with_gradient(call, x)
+        with_gradient(CALLS[name], x)
     assert len(recorder.calls) >= 2
     for operator, args in recorder.calls:
         assert set(torch.library.opcheck(operator, args).values()) == {"SUCCESS"}
 
 
 class Module(torch.nn.Module):
+    def __init__(self, names):
+        super().__init__()
+        self.function = together([name for name in names if name != "sample"])
+
     def forward(self, x):
-        return torch.cat([CALLS[name](x).flatten() for name in CALLS if name != "sample"])
+        return self.function(x)
 
 
 def test_jit_trace_holds_stock_ops(device):
-    traced = torch.jit.trace(Module(), random(SHAPE, device), check_trace=False)
+    module = Module(CALLS)
+    traced = torch.jit.trace(module, random(SHAPE, device), check_trace=False)
     assert not any(word in str(traced.inlined_graph) for word in ("tfops::", "PythonOp"))
     x = random((3, 9, 8, 4), device, seed=1)
-    torch.testing.assert_close(traced(x), Module()(x))
+    torch.testing.assert_close(traced(x), module(x))
 
 
+@each_selection
 @pytest.mark.parametrize("strict", [False, pytest.param(True, marks=pytest.mark.slow)])
-def test_export_holds_stock_ops(strict, device):
-    free = ({0: torch.export.Dim.DYNAMIC},)
-    program = torch.export.export(
-        Module(), (random(SHAPE, device),), dynamic_shapes=free, strict=strict
-    )
+def test_export_holds_stock_ops(names, strict, device):
+    module, free = Module(names), ({0: torch.export.Dim.DYNAMIC},)
+    example = (random(SHAPE, device),)
+    program = torch.export.export(module, example, dynamic_shapes=free, strict=strict)
     assert not any("tfops" in str(node.target) for node in program.graph.nodes)
     x = random((3, *SHAPE[1:]), device, seed=1)
-    torch.testing.assert_close(program.module()(x), Module()(x))
+    torch.testing.assert_close(program.module()(x), module(x))
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("name", ["lrn", "pad", "max", "avg"])
+def test_export_keeps_spatial_sizes_free(name, device):
+    module, free = Module([name]), (dict.fromkeys(range(3), torch.export.Dim.DYNAMIC),)
+    program = torch.export.export(module, (random((2, 12, 15, 4), device),), dynamic_shapes=free)
+    x = random((3, 17, 10, 4), device, seed=1)
+    torch.testing.assert_close(program.module()(x), module(x))

@@ -11,6 +11,7 @@ from torch.utils.checkpoint import checkpoint
 from tests.support.kernels import running_natively
 from tests.torch.calls import (
     CALLS,
+    NAMES,
     SHAPE,
     WITH_NATIVE_TANGENT,
     assert_as_portable,
@@ -122,7 +123,7 @@ FORWARD = {
 }
 
 
-@pytest.mark.parametrize("name", CALLS)
+@pytest.mark.parametrize("name", NAMES)
 @pytest.mark.parametrize("transform", REVERSE | FORWARD)
 def test_transform(transform, name, device):
     x, v = random(SHAPE, device), random(SHAPE, device, seed=1)

@@ -20,7 +20,7 @@ def _load() -> tuple[ModuleType | None, str]:
         return importlib.import_module("tfops._torch.native"), ""
     except Exception as error:  # noqa: BLE001 - A later release may change anything private.
         cause = f"{type(error).__name__}: {error}"
-        return None, f"they do not suit PyTorch {version} ({cause}). Upgrade keras-tfops."
+        return None, f"the adapter does not suit PyTorch {version} ({cause}). Upgrade keras-tfops."
 
 
 _native, _problem = _load()
@@ -51,9 +51,10 @@ def _is_cuda(device_type: str) -> bool:
 
 def _serves(device_type: str) -> bool:
     on_gpu = _is_cuda(device_type)
-    if not (on_gpu or device_type == "cpu"):
+    if device_type == "meta" or _library.usable_core(on_gpu_of=_NAME if on_gpu else "") is None:
         return False
-    if _library.usable_core(on_gpu_of=_NAME if on_gpu else "") is None:
-        return False
-    _library.report(_problem)
-    return not _problem
+    problem = _problem
+    if not (problem or on_gpu or device_type == "cpu"):
+        problem = f"the native kernels need the CPU or an NVIDIA GPU, not this {device_type!r}."
+    _library.report(problem)
+    return not problem

@@ -19,8 +19,8 @@ def apply(op: Op, *inputs: Array) -> Any:
     if len(inputs) > 1:
         inputs = tuple([each if each.device == x.device else each.to(x.device) for each in inputs])
     results = None
-    if not (kernels.wants_portable.get() or is_exporting()):
-        native = binding.native_on("cpu" if x.is_cpu else "cuda" if x.is_cuda else "other")
+    if x.is_floating_point() and not (kernels.wants_portable.get() or is_exporting()):
+        native = binding.native_on("cpu" if x.is_cpu else "cuda" if x.is_cuda else x.device.type)
         results = native and native.run(op, inputs)
     results = results or _portable(op, inputs)
     return results[0] if len(results) == 1 else results
