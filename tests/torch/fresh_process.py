@@ -4,6 +4,7 @@ Each check runs in a fork, which spares it the seconds that importing PyTorch an
 """
 
 import os
+import signal
 import sys
 import warnings
 from pathlib import Path
@@ -123,6 +124,8 @@ def train_replica(rank, meeting_place):
     import keras_layers
     import tfops
 
+    signal.alarm(300)  # A replica whose partner has failed must not stay behind.
+
     def gradients(model, x):
         model.zero_grad()
         model(x).square().mean().backward()
@@ -139,7 +142,8 @@ def train_replica(rank, meeting_place):
     for _ in range(2):
         torch.testing.assert_close(gradients(replica, x.chunk(2)[rank]), expected)
     assert sum(tfops.launch_counts().values()) == 12
-    torch.distributed.destroy_process_group()
+    torch.distributed.barrier()
+    os._exit(0)  # Gloo's destructor can wait for a thread that waits for the interpreter's lock.
 
 
 def check_distributed_data_parallel():
