@@ -38,7 +38,7 @@ def _build(arguments: argparse.Namespace) -> int:
         raise ValueError("none of TensorFlow, JAX and PyTorch is installed")
     module = _frameworks.binding_module(framework)
     native = Core().path.parent
-    if module is None or not hasattr(module, "target"):
+    if not hasattr(module, "target"):
         print(f"{framework} needs no binding", file=sys.stderr)
         return 0
     target = module.target()

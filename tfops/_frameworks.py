@@ -11,8 +11,6 @@ import wrapt
 from tfops import _library
 
 NAMES = ("tensorflow", "jax", "torch")
-# Each of these has `status()`, and `target()` if the framework needs a compiled binding.
-_BINDING_MODULES = {name: f"tfops._{name}.binding" for name in NAMES}
 
 # `python -m tfops` sets this, so that importing a framework loads no binding: the command chooses
 # where to build one, and explains a failure to load.
@@ -50,11 +48,13 @@ def keras_backend() -> str | None:
     return module.backend() if module else None
 
 
-def binding_module(framework: str) -> ModuleType | None:
-    """Imports the part of an adapter that loads the native kernels; None if there is none."""
+def binding_module(framework: str) -> ModuleType:
+    """Imports the part of an adapter that loads the native kernels.
+
+    It has `status()`, and `target()` if the framework needs a compiled binding.
+    """
     if framework not in NAMES:
         raise ValueError(f"`framework` must be one of {NAMES}, got {framework!r}")
     if not importlib.util.find_spec(framework):
         raise ValueError(f"`framework` must be installed, got {framework!r}")
-    name = _BINDING_MODULES.get(framework)
-    return importlib.import_module(name) if name else None
+    return importlib.import_module(f"tfops._{framework}.binding")

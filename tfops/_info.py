@@ -50,9 +50,7 @@ def info(framework: str | None = None) -> dict[str, Any]:
 def _status(framework: str | None) -> _library.Status:
     if framework is None:
         return _library.Status(None, "none of TensorFlow, JAX and PyTorch is installed.")
-    if module := _frameworks.binding_module(framework):
-        return module.status()
-    return _library.Status(_version(framework), f"the native kernels do not serve {framework}.")
+    return _frameworks.binding_module(framework).status()
 
 
 def _version(distribution: str) -> str | None:

@@ -105,11 +105,10 @@ def test_info_is_about_the_programs_framework_and_imports_no_other(sandbox, back
     add_keras(sandbox, backend)
     (sandbox.site / f"{backend}.py").touch()
     # In place of the real adapter, which needs the real framework.
-    (sandbox.site / "adapter.py").write_text(
+    (sandbox.site / f"tfops/_{backend}").mkdir()
+    (sandbox.site / f"tfops/_{backend}/binding.py").write_text(
         "from tfops import _library\ndef status(): return _library.Status('7.0', '')"
     )
-    with (sandbox.site / "tfops/__init__.py").open("a") as package:
-        package.write(f"_frameworks._BINDING_MODULES[{backend!r}] = 'adapter'")
     seen = json.loads(sandbox.run("-c", first.format(backend=backend) + INFO).stdout)
     assert (seen["framework"], seen[backend], seen["kernels"]) == (backend, "7.0", "native")
     assert (seen["imported"], sandbox.builds) == ([], 0)

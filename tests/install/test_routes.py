@@ -79,7 +79,7 @@ def test_an_install_can_insist_on_the_core(environment):
 @pytest.mark.parametrize(
     ("installer", "backend"), [("uv", "jax"), ("pip", "jax"), ("pip", "torch")]
 )
-def test_an_install_without_tensorflow_trains_on_another_backend(tmp_path, installer, backend):
+def test_an_install_without_tensorflow_or_a_compiler_trains_natively(tmp_path, installer, backend):
     environment, wheel = Environment(tmp_path, "pip"), built_distribution("*.whl")
     if installer == "uv":
         (tmp_path / "excluded").write_text("tensorflow\n")
@@ -88,11 +88,12 @@ def test_an_install_without_tensorflow_trains_on_another_backend(tmp_path, insta
         environment.uv_install(*requirements_without_tensorflow())  # Sooner than pip.
         environment.pip_install(TORCH if backend == "torch" else backend)
         environment.pip_install("--no-deps", wheel)
-    variables = {"KERAS_BACKEND": backend, **NO_COMPILER}
+    variables = {"KERAS_BACKEND": backend, "TFOPS_KERNELS": "native", **NO_COMPILER}
     result = environment.run(environment.python, PROGRAM_WITHOUT_TENSORFLOW, **variables)
     seen = json.loads(result.stdout.splitlines()[-1])
     assert (seen["framework"], seen["tensorflow"]) == (backend, None)
     assert Path(seen["core"]).is_relative_to(environment.folder)
+    assert seen["launches"] > 0
     assert seen["loss after reloading"] < seen["first loss"]
     info = environment.run(environment.python, "-m", "tfops", "info", "--json", **variables)
     assert json.loads(info.stdout)["framework"] == backend
