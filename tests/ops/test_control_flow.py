@@ -88,6 +88,20 @@ def test_portable_gradient(op, device):
     check(op, in_a_branch, "channels_last", running_portable())
 
 
+@pytest.mark.parametrize("length", [3, pytest.param(10, marks=pytest.mark.slow)])
+def test_portable_maximum_over_the_edge(length, device):
+    def run(x, taken):
+        def loss(x):
+            return tf.reduce_sum(tfops.max_pool(x, length, 2, 1) ** 2)
+
+        return gradient(lambda x: in_a_branch(loss, x, taken), x)
+
+    x = tf.random.stateless_normal((2, 13, 3), (0, 1))
+    with running_portable():
+        actual = compiled(run, x)(x, True).numpy()
+    assert_close(actual, run(x, tf.constant(True)), "float32")
+
+
 def test_a_tensor_for_training(device):
     x = tf.random.stateless_normal((2, 5, 6, 3), (0, 1))
 

@@ -81,10 +81,20 @@ def _padded(xp: Arrays, x: Array, dim: int, axis: Axis, neutral: float | None) -
     return xp.slice(padded, dim, most - before, most + size + after)
 
 
+def _nearest_cells(xp: Arrays, x: Array, dim: int, start: int, count: Size) -> Array:
+    """Returns `count` cells from `start` on, with the nearest cell for each one outside `x`.
+
+    For a free size: XLA crashes on the gradient of a concatenation of such a size in a branch.
+    """
+    return xp.take(x, xp.clip(xp.arange(count) + start, 0, xp.shape(x)[dim] - 1), dim)
+
+
 def extend(xp: Arrays, x: Array, dim: int, before: int, after: int, value: float | None) -> Array:
     """Adds cells along `dim` that hold `value`, or for None repeat the nearest cell."""
     if not before and not after:
         return x
+    if value is None and not shapes.is_static(size := xp.shape(x)[dim]):
+        return _nearest_cells(xp, x, dim, -before, before + size + after)
     if value is None:
         first, last = xp.slice(x, dim, 0, 1), xp.slice(x, dim, -1, None)
         return xp.concatenate([first] * before + [x] + [last] * after, dim)
@@ -103,6 +113,8 @@ def _reduce_by_doubling(xp: Arrays, state: State, dim: int, axis: Axis, combine:
         return tuple(xp.where(mask, a, b) for a, b in zip(chosen, otherwise, strict=True))
 
     def rotate(x: Array, cells: int) -> Array:
+        if not shapes.is_static(size):
+            return _nearest_cells(xp, x, dim, cells, size)
         return xp.concatenate([xp.slice(x, dim, cells, None), xp.slice(x, dim, 0, cells)], dim)
 
     # runs[i] describes the `width` cells from i on. Those that wrap round are never selected.
