@@ -1,6 +1,7 @@
 """The `Framework` of Keras's backend, which takes a `keras.random.SeedGenerator` as a seed too."""
 
 import importlib
+from typing import Any
 
 import keras
 
@@ -16,10 +17,11 @@ FRAMEWORK: Framework = (
 )
 SYMBOLIC = Symbolic(FRAMEWORK)
 
-if NAME == "torch":
-    from keras_layers._backend.torch_layer import RepeatingLayer as Layer
-else:
-    Layer = keras.layers.Layer  # type: ignore[misc]
+Layer: Any = (
+    importlib.import_module(f"{__name__}.torch_layer").RepeatingLayer
+    if NAME == "torch"
+    else keras.layers.Layer
+)
 
 
 def is_tensorflow() -> bool:

@@ -43,12 +43,12 @@ class RepeatingLayer(keras.layers.Layer):
         results = super().__call__(x, **kwargs)
         if self._only_calls_its_function(x):
             op = DEFINITIONS[self._function_name](_OpFinder(), x, **self._settings())
-            vars(self)["_repeat"] = _Repeat(like, op)
+            object.__setattr__(self, "_repeat", _Repeat(like, op))
         return results
 
     def __setattr__(self, name: str, value: Any) -> None:
         if self._repeat is not None:
-            del vars(self)["_repeat"]
+            object.__setattr__(self, "_repeat", None)
         super().__setattr__(name, value)
 
     def _is_simple(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> bool:

@@ -1,5 +1,7 @@
 """Autograd, forward mode and `torch.func`, alone and nested."""
 
+import contextlib
+
 import keras
 import pytest
 import torch
@@ -8,7 +10,9 @@ from torch.autograd import forward_ad
 from torch.autograd import functional as autograd
 from torch.utils.checkpoint import checkpoint
 
-from tests.support.kernels import running_natively
+import keras_layers
+import tfops
+from tests.support.kernels import counting_launches, running_natively
 from tests.torch.calls import (
     CALLS,
     NAMES,
@@ -19,6 +23,9 @@ from tests.torch.calls import (
     random,
     with_gradient,
 )
+from tfops._core.op import Input
+from tfops._ops.max_unpool import MaxUnpool
+from tfops._torch import forms
 
 
 def loss_of(f):
@@ -160,6 +167,33 @@ def test_functionalize(call, device):
 def test_linearize(name, device):
     x, v = random(SHAPE, device), random(SHAPE, device, seed=1)
     torch.testing.assert_close(func.linearize(CALLS[name], x)[1](v), along(CALLS[name], v)(x))
+
+
+@pytest.mark.parametrize("portable_first", [False, True])
+def test_a_checkpoint_repeats_the_form_of_its_first_run(portable_first, device):
+    x = random(SHAPE, device).requires_grad_()
+    first, second = running_natively(device), tfops.portable()
+    if portable_first:
+        first, second = tfops.portable(), contextlib.nullcontext()
+    with first:
+        loss = checkpoint(loss_of(CALLS["max"]), x, use_reentrant=False)
+    with second, counting_launches() as launches:
+        loss.backward()
+    assert sum(launches.values()) == (0 if portable_first else 2)
+    torch.testing.assert_close(x.grad, func.grad(loss_of(CALLS["max"]))(x))
+
+
+class UnbatchedUnpool(MaxUnpool):
+    """Declares its image as a region op does."""
+
+    inputs = (Input("pooled", differentiable=True, batched=False), Input("indices"))
+
+
+def test_vmap_loops_over_inputs_that_share_no_batch_axis(device):
+    y, indices = keras_layers.ops.max_pool(random(SHAPE, device), 2, return_indices=True)
+    op = UnbatchedUnpool((7, 6), "channels_last")
+    gradient = vmap(func.grad(loss_of(lambda y: forms.apply(op, y, indices))))
+    assert_as_portable(lambda: gradient(torch.stack([y, -y, y * 2])), device, 6)
 
 
 def test_keras_remat(device):

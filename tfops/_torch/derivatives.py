@@ -116,7 +116,7 @@ def _push(ctx: Any, tangents: Tensors, *, backward: bool) -> Tensors:
 
 def _evaluate(site: "Site", tensors: Tensors, kept: Tensors, *, backward: bool) -> Tensors:
     if backward:
-        return site.op.backward(site.raw(backward=True), *tensors, kept)
+        return site.op.backward(site.raw(backward=True), tensors[0], kept)
     return (site.op.tangent(site.xp, site.raw(), tensors, kept),)
 
 
@@ -130,7 +130,7 @@ def _map(site: "Site", tensors: Tensors, kept: Tensors, *, backward: bool) -> Te
     if not _is_watched():
         return _evaluate(site, tensors, kept, backward=backward)
     if internals.in_forward_mode() and not site.is_linear:
-        return _portable_gradients(site, *tensors, site.op.kept_inputs(kept))
+        return _portable_gradients(site, tensors[0], site.op.kept_inputs(kept))
     return _Map.apply(site, backward, *tensors, *kept)
 
 

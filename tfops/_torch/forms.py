@@ -3,12 +3,15 @@
 from typing import Any
 
 import torch
+from torch.utils.module_tracker import ModuleTracker
 
 from tfops._core import kernels, shapes
 from tfops._core.arrays import Array
 from tfops._core.op import Op, Tensors
-from tfops._torch import binding
+from tfops._torch import binding, recompute
 from tfops._torch.arrays import TorchArrays
+
+_TRACKER = ModuleTracker()
 
 
 def apply(op: Op, *inputs: Array) -> Any:
@@ -19,7 +22,7 @@ def apply(op: Op, *inputs: Array) -> Any:
     if len(inputs) > 1:
         inputs = tuple([each if each.device == x.device else each.to(x.device) for each in inputs])
     results = None
-    if x.is_floating_point() and not (kernels.wants_portable.get() or is_exporting()):
+    if x.is_floating_point() and not (is_exporting() or _wants_portable(op, x)):
         native = binding.native_on("cpu" if x.is_cpu else "cuda" if x.is_cuda else x.device.type)
         results = native and native.run(op, inputs)
     results = results or _portable(op, inputs)
@@ -29,6 +32,19 @@ def apply(op: Op, *inputs: Array) -> Any:
 def is_exporting() -> bool:
     """Tells whether the ops are being recorded for a program that runs without this package."""
     return kernels.wants_export.get() or torch.jit.is_tracing() or torch.compiler.is_exporting()
+
+
+def _wants_portable(op: Op, x: Array) -> bool:
+    """A checkpoint must repeat a call in its first form, on a thread that `portable()` misses."""
+    wanted = kernels.wants_portable.get()
+    if wanted or _TRACKER.is_bw:
+        for run in recompute.passes():
+            call, portable_calls = f"{op} {x.shape}", run.store.setdefault("tfops_portable", set())
+            if run.is_repeat:
+                return call in portable_calls
+            if wanted:
+                portable_calls.add(call)
+    return wanted
 
 
 def _portable(op: Op, inputs: Tensors) -> Tensors:

@@ -22,7 +22,7 @@ _OLD_VMAP_LEVEL = 1
 is_old_batched = _functorch.is_legacy_batchedtensor
 """Finds the tensors of `is_grads_batched` and `vectorize`, which `torch.vmap` knows nothing of."""
 
-stream_of = torch._C._cuda_getCurrentRawStream if torch.backends.cuda.is_built() else None
+stream_of: Any = torch._C._cuda_getCurrentRawStream if torch.backends.cuda.is_built() else None
 """Returns the address of a device's current stream."""
 
 

@@ -55,7 +55,7 @@ class Launch:
         device, ordinal, buffers = self._device, self._ordinal, [*inputs]
         for index, order in self._copies:
             buffers[index] = buffers[index].permute(order).contiguous()
-        outputs = ()
+        outputs: Tensors = ()
         for shape, strides, dtype in self._outputs:
             outputs += (_empty(shape, strides, dtype=dtype, device=device),)
         buffers += outputs
@@ -85,5 +85,5 @@ def dtype_name(dtype: torch.dtype) -> str:
 @functools.cache
 def _threads(count: int) -> calls.Threads:
     # A look-up in a library searches those that it links, and so finds PyTorch's own OpenMP.
-    parallel = getattr(ctypes.CDLL(torch._C.__file__), "GOMP_parallel", None)
+    parallel = getattr(ctypes.CDLL(torch._C.__file__), "GOMP_parallel", 0)
     return calls.Threads(count, ctypes.cast(parallel, ctypes.c_void_p))
