@@ -124,32 +124,46 @@ void Settings::Set(const char* name, const std::vector<int64_t>& values) {
 }
 
 Case::Case(const std::string& name, const Settings& settings, const Shape& image,
-           const Shape& values) {
-  const auto make = [&](const std::string& op_name, Op* made) {
-    NamedTexts all = settings.others, own;
-    all.emplace_back("T", NameOf(settings.value_type));
-    all.emplace_back("Toffset", NameOf(settings.offset_type));
-    all.emplace_back("data_format", settings.channels_first ? "channels_first" : "channels_last");
+           const Shape& values)
+    : channels_first(settings.channels_first), image(image) {
+  const auto make = [](const std::string& op_name, const NamedTexts& all, Op* made) {
+    NamedTexts own;
     for (const AttributeDef& def : OpNamed(op_name).attributes) {
       std::copy_if(all.begin(), all.end(), std::back_inserter(own),
                    [&](const auto& entry) { return entry.first == def.name; });
     }
     ThrowIfFailed(Op::Make(op_name, own, made));
+    return own;
   };
-  make(name, &op);
-  PartialShapes result = {op.attributes().Has("region") ? image : values};
-  if (op.attributes().Has("paddings")) {
+  NamedTexts all = settings.others;
+  all.emplace_back("T", NameOf(settings.value_type));
+  all.emplace_back("Tbox", settings.value_type == DType::kFloat64 ? "float64" : "float32");
+  all.emplace_back("Toffset", NameOf(settings.offset_type));
+  all.emplace_back("data_format", channels_first ? "channels_first" : "channels_last");
+  NamedTexts own = make(name, all, &op);
+  own.emplace_back("T", "float32");
+  const auto has = [&](const char* attribute) { return op.attributes().Has(attribute); };
+  const bool regions = has("spatial_scale");
+  PartialShapes results = {has("region") ? image : values};
+  if (has("paddings") || (has("output_size") && !regions)) {
     Op forward;
-    make(op.attributes().Has("pool_size") ? "TfopsMaxPool" : "TfopsZeroPad", &forward);
-    ThrowIfFailed(forward.Infer({image}, &result));
+    make(has("pool_size")  ? "TfopsMaxPool"
+         : has("paddings") ? "TfopsPad"
+                           : "TfopsAdaptiveMaxPool",
+         own, &forward);
+    ThrowIfFailed(forward.Infer({image}, &results));
   }
+  result = *results[0];
   for (const TensorDef& input : op.def().inputs) {
     const std::string_view tensor = input.name;
-    Shape& shape = inputs.emplace_back(
-        tensor == "x" || tensor == "dx" || tensor == "extent" ? image : *result[0]);
+    Shape& shape =
+        inputs.emplace_back(tensor == "x" || tensor == "dx" || tensor == "extent" ? image : result);
+    if (tensor == "boxes") shape = {result[0], 4};
+    if (tensor == "box_indices") shape = {result[0]};
     if (tensor != "extent") continue;
-    shape.erase(settings.channels_first ? shape.begin() + 1 : shape.end() - 1);
-    shape[0] = 0;
+    shape = Sides(image);
+    if (regions) shape.insert(shape.begin(), image[0]);
+    shape.insert(shape.begin(), 0);
   }
   ThrowIfFailed(Call::Make(op, inputs, &call));
 }

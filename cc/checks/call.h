@@ -57,18 +57,24 @@ struct Settings {
 
 // An op on tensors whose names say whether they are shaped like the image or like its result.
 struct Case {
+  bool channels_first;
+  Shape image, result;
   Op op;
   std::vector<Shape> inputs;
   Call call;
 
-  // Throws for a call that the op refuses. Unpooling also needs the shape of its values.
+  // Throws for a call that the op refuses. Unpooling and regions need the result's shape too.
   Case(const std::string& name, const Settings& settings, const Shape& image,
        const Shape& values = {});
   Case(const Case&) = delete;
 
-  // That of one cell if there is nothing to compute.
+  // That of one cell if there is nothing to compute, or no window.
   Geometry geometry() const {
-    return call.plan() ? static_cast<const WindowPlan*>(call.plan())->geometry : Geometry{};
+    const auto* const plan = op.attributes().Has("spatial_scale") ? nullptr : call.plan();
+    return plan ? static_cast<const WindowPlan*>(plan)->geometry : Geometry{};
+  }
+  Shape Sides(const Shape& shape) const {
+    return {shape.begin() + 1 + channels_first, shape.end() - !channels_first};
   }
   std::string Describe() const;
 };

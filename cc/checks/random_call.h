@@ -36,13 +36,21 @@ class RandomCalls {
     const std::string_view name = tensor.name;
     const DType type = call.op.TypeOf(tensor);
     const Geometry geometry = call.geometry();
-    // There an infinite `dy` meets factors that are zero, or nearly so, as the rounding falls.
-    const bool finite = IsOf(call.op.def(), "stochastic") && name == "dy";
+    // There an infinity meets factors that are zero, or nearly so, as the rounding falls.
+    const bool reduces = IsOf(call.op.def(), "stochastic") || IsOf(call.op.def(), "lp");
+    const bool finite = (reduces && name == "dy") || call.op.attributes().Has("sampling_ratio");
     const int64_t rarity = finite ? 0 : Pick<int64_t>({0, 0, 0, 3, 200});
+    const Shape sides = call.Sides(call.image);
+    const int64_t plane = SaturatingProduct(sides);
     const auto draw = [&]() -> double {
       const bool special = rarity > 0 && OneIn(rarity);
       if (name == "draws") return Between(0, 511) / 256.0;
-      if (name == "indices") return Between(0, Max<int64_t>(geometry.InputPlane() - 1, 0));
+      if (name == "indices") return Between(0, Max<int64_t>(plane - 1, 0));
+      if (name == "box_indices") return Between(0, call.image[0] - 1);
+      if (name == "boxes") {
+        if (OneIn(60)) return Pick<double>({-0x1p127, -0x1p20, 0x1p30, 0x1p127});
+        return Between(-16, 8 * Max(sides[0], sides[1]) + 16) / 8.0;
+      }
       if (name == "offsets") {
         return special ? Pick<double>({-1, 254, 1e6, 0x1p32, -0x1p62})
                        : Between(0, geometry.WindowCells() - 1);
@@ -79,7 +87,10 @@ class RandomCalls {
     a.SetBool("same_padding", same);
     a.SetBool("ceil_mode", OneIn(2));
     a.SetBool("count_include_pad", OneIn(2));
-    Shape pool_size, strides, paddings;
+    Shape pool_size, strides, paddings, rates;
+    const bool dilated = OneIn(4);
+    a.Set("p", Pick({"2", "2", "2", "1", "3", "1.5"}));
+    if (OneIn(8)) a.Set("divisor_override", Shape{Pick<int64_t>({-2, 1, 3})});
     a.offset_type = OneIn(8) ? DType::kInt64 : DType::kUInt8;
     for (int64_t side : sides) {
       const Pair window = style == 0  ? Pair{side, side}
@@ -87,13 +98,16 @@ class RandomCalls {
                                       : common;
       pool_size.push_back(window.first);
       strides.push_back(window.second);
-      const int64_t usual = same || style == 0 || OneIn(2) ? 0 : (window.first - 1) / 2;
+      rates.push_back(dilated ? Between(1, 4) : 1);
+      const int64_t most = (window.first - 1) * rates.back();
+      const int64_t usual = same || style == 0 || OneIn(2) ? 0 : most / 2;
       const bool odd = !same && OneIn(4);
       for (int end = 0; end < 2; ++end) {
-        paddings.push_back(odd ? Between(0, window.first - 1) : usual);
+        paddings.push_back(odd ? Between(0, most) : usual);
       }
     }
     a.Set("pool_size", pool_size), a.Set("strides", strides), a.Set("paddings", paddings);
+    if (dilated) a.Set("dilation_rate", rates);
   }
 
   // Throws for a call that is refused, or too large.
@@ -102,8 +116,13 @@ class RandomCalls {
     a.value_type = OneIn(3) ? DType::kFloat32 : static_cast<DType>(Between(0, 3));
     a.channels_first = OneIn(2);
     const bool lrn = IsOf(op, "lrn"), within_channel = lrn && OneIn(4);
-    Shape sides(within_channel || !OneIn(4) ? 2 : Between(!lrn, 3));
+    const bool regions = IsOf(op, "region");
+    Shape sides(within_channel || regions || !OneIn(4) ? 2 : Between(!lrn, 3));
     for (int64_t& side : sides) side = Side();
+    Shape value_sides = sides;
+    for (int64_t& side : value_sides)
+      side = OneIn(6) ? Between(1, 40) : Between(1, Min<int64_t>(side + 1, 9));
+    a.Set("output_size", value_sides);
     if (lrn) {
       const int64_t before = OneIn(2) ? Between(1, 2) : Between(0, OneIn(3) ? 60 : 5);
       a.Set("before", Shape{before});
@@ -113,13 +132,18 @@ class RandomCalls {
       if (within_channel) a.Set("region", "within_channel");
     } else if (IsOf(op, "pad")) {
       Shape paddings(2 * sides.size());
-      for (int64_t& padding : paddings) padding = Between(0, 4);
-      a.Set("paddings", paddings);
+      const int64_t lowest = OneIn(3) ? -3 : 0, highest = Pick<int64_t>({1, 4, 4, 20});
+      for (int64_t& padding : paddings) padding = Between(lowest, highest);
+      a.Set("paddings", paddings), a.Set("value", Pick({"0.0", "1.5", "-inf"}));
+      a.Set("mode", Pick({"constant", "reflect", "symmetric", "replicate", "circular"}));
+    } else if (regions) {
+      a.Set("spatial_scale", Pick({"1", "0.5", "0.3"})), a.SetBool("aligned", OneIn(2));
+      a.Set("sampling_ratio", Shape{Pick<int64_t>({0, 0, 1, 2, 2, 5})});
     } else {
       DrawWindow(sides, a);
     }
 
-    const int64_t batch = OneIn(50) ? 0 : Between(1, OneIn(8) ? 40 : 3);
+    const int64_t batch = OneIn(50) && !regions ? 0 : Between(1, OneIn(8) ? 40 : 3);
     const int64_t channels = OneIn(2) ? Pick<int64_t>({4, 8, 8, 16, 24, 32, 64, 96, 136})
                                       : Between(OneIn(4) ? 0 : 1, 37);
     const auto shape_of = [&](Shape shape) {
@@ -127,14 +151,13 @@ class RandomCalls {
       shape.insert(shape.begin(), batch);
       return shape;
     };
-    Shape value_sides = sides;
-    for (int64_t& side : value_sides) side = Between(1, side + 1);
-    auto drawn = std::make_unique<Case>(op.name, a, shape_of(sides), shape_of(value_sides));
+    Shape values = shape_of(value_sides);
+    if (regions) values[0] = Between(0, OneIn(4) ? 300 : 6);
+    auto drawn = std::make_unique<Case>(op.name, a, shape_of(sides), values);
     const Geometry geometry = drawn->geometry();
     Require(
-        Max(geometry.InputElements(), geometry.OutputElements()) <= kMostElements &&
-            geometry.OutputElements() * geometry.MostTaps<Direction::kForward>() <= kMostReads &&
-            SaturatingProduct(drawn->inputs[0]) <= kMostElements,
+        Max(SaturatingProduct(drawn->image), SaturatingProduct(drawn->result)) <= kMostElements &&
+            geometry.OutputElements() * geometry.MostTaps<Direction::kForward>() <= kMostReads,
         "Too large.");
     return drawn;
   }

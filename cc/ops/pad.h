@@ -1,4 +1,5 @@
-// Padding and cropping as one copy: each target position shows the source, shifted, or zero.
+// Padding. With zeros, it and its gradient are one copy: each target position shows the source,
+// shifted, or zero. Any other border is described by a BorderedAxis.
 #pragma once
 
 #include "window/plan.h"
@@ -8,8 +9,14 @@ namespace tfops {
 struct PadPlan : WindowPlan {
   static constexpr char kFamily[] = "pad";
   enum Kind { kPad, kCrop } kind;
+  enum Mode { kConstant, kReflect, kSymmetric, kReplicate, kCircular } mode = kConstant;
+  double value = 0;
 
-  PadPlan(Kind kind, const Attributes&) : kind(kind) {}
+  PadPlan(Kind kind, const Attributes& attributes);
+
+  // For the kernels that only shift, which know no `mode` and no `value`.
+  static constexpr char kZeros[] = "T data_format paddings";
+  static bool CutsNothing(const PadPlan& plan);
 };
 
 template <class Index>
@@ -51,5 +58,65 @@ Padding<Index> PaddingOf(const PadPlan& plan, int unit_bytes) {
   return {shifted(geometry.axes[0], 1), shifted(geometry.axes[1], 1),
           shifted(geometry.axes[2], geometry.inner * SizeOf(plan.value_type) / unit_bytes)};
 }
+
+// The positions of the result that show one cell of the input: its own, and runs in each border.
+template <class Index>
+struct Copies {
+  Index own;  // -1 for a cell that is cut off.
+  Index early, early_count, late, late_count;
+
+  TFOPS_INLINE Index Count() const { return (own >= 0) + early_count + late_count; }
+  // The own one comes first.
+  TFOPS_INLINE Index operator[](Index i) const {
+    return i == 0 ? own : i <= early_count ? early + i - 1 : late + i - 1 - early_count;
+  }
+};
+
+template <class Index>
+struct BorderedAxis {
+  Index input, output;
+  Index cut, kept;    // The input's cells that stay are [cut, cut + kept).
+  Index lead, trail;  // The borders' sizes.
+  // Counted from the first kept cell, position q < 0 shows cell low + slope * q, and position
+  // kept + r shows cell high + slope * r.
+  Index low, high, slope;
+  bool constant;
+
+  BorderedAxis() = default;
+  TFOPS_INLINE BorderedAxis(const PadPlan& plan, int a) {
+    const BasicAxis<Index> axis = AxisAs<Index>(plan.geometry.axes[a]);
+    input = axis.input, output = axis.output;
+    lead = Max<Index>(axis.before, 0), trail = Max<Index>(axis.after, 0);
+    cut = lead - axis.before, kept = output - lead - trail;
+    constant = plan.mode == PadPlan::kConstant;
+    const bool circular = plan.mode == PadPlan::kCircular;
+    slope = circular ? 1 : plan.mode == PadPlan::kReplicate ? 0 : -1;
+    low = circular ? kept : plan.mode == PadPlan::kSymmetric ? -1 : 0;
+    high = circular ? 0 : plan.mode == PadPlan::kReflect ? kept - 2 : kept - 1;
+  }
+
+  // -1 for the constant.
+  TFOPS_INLINE Index CellAt(Index position) const {
+    const Index q = position - lead;
+    if (q >= 0 && q < kept) return cut + q;
+    return constant ? -1 : cut + (q < 0 ? low + slope * q : high + slope * (q - kept));
+  }
+
+  TFOPS_INLINE Copies<Index> CopiesOf(Index cell) const {
+    const Index q = cell - cut;
+    if (q < 0 || q >= kept) return {-1, 0, 0, 0, 0};
+    if (constant) return {lead + q, 0, 0, 0, 0};
+    if (slope == 0) return {lead + q, 0, q == 0 ? lead : 0, lead + kept, q == high ? trail : 0};
+    const Index early = lead + (q - low) * slope, late = (q - high) * slope;
+    return {lead + q, early, early >= 0 && early < lead, lead + kept + late,
+            late >= 0 && late < trail};
+  }
+
+  // The kept cells that lie further than this from both ends have only their own copy.
+  TFOPS_INLINE Index Margin() const {
+    const Index border = Max(lead, trail);
+    return constant || border == 0 ? 0 : slope == 0 ? 1 : border + 1;
+  }
+};
 
 }  // namespace tfops

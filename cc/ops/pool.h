@@ -7,10 +7,15 @@ namespace tfops {
 
 struct PoolPlan : WindowPlan {
   static constexpr char kFamily[] = "pool";
-  // What the family's fast paths were written for.
-  static constexpr char kDense[] = TFOPS_DENSE_WINDOW " ties count_include_pad";
+  static constexpr bool kAnySpacing = true;
+  // What the family's fast paths were written for. `output_size` may give any spacing.
+#define TFOPS_PLAIN_POOLING TFOPS_DENSE_WINDOW " ties count_include_pad output_size"
+  static constexpr char kDense[] = TFOPS_PLAIN_POOLING;
+  static constexpr char kDilated[] = TFOPS_PLAIN_POOLING " dilation_rate";
+#undef TFOPS_PLAIN_POOLING
   enum Kind { kMax, kMaxWithOffsets, kGradFromOffsets, kAllTiesGrad, kAverage, kAverageGrad } kind;
   bool count_include_pad;
+  int64_t divisor_override;
 
   PoolPlan(Kind kind, const Attributes& attributes);
 
@@ -116,10 +121,10 @@ struct MaxPoolAllTiesGrad : SiteOp<T, Direction::kBackward> {
 
 template <class T>
 struct AvgPool : SiteOp<T, Direction::kForward> {
-  static constexpr bool kCommon = true;
+  static constexpr bool kCommon = true, kDivides = true;
   const T* x;
   T* y;
-  bool count_padding;
+  Counting<ComputeType<T>> counting;
 
   template <class F>
   void ForEachTensor(F&& visit) {
@@ -131,16 +136,16 @@ struct AvgPool : SiteOp<T, Direction::kForward> {
   TFOPS_KERNEL_CODE void operator()(const Site& site) const {
     const auto sum =
         SumOverTaps(site, [&](const auto& tap) TFOPS_LAMBDA { return tap.Load(x, 0); });
-    site.Store(y, sum / Site::Splat(site.Divisor(count_padding)));
+    site.Store(y, sum / Site::Splat(site.Divisor(counting)));
   }
 };
 
 template <class T>
 struct AvgPoolGrad : SiteOp<T, Direction::kBackward> {
-  static constexpr bool kCommon = true, kUsesInverseDivisor = true;
+  static constexpr bool kCommon = true, kDivides = true;
   const T* dy;
   T* dx;
-  bool count_padding;
+  Counting<ComputeType<T>> counting;
 
   template <class F>
   void ForEachTensor(F&& visit) {
@@ -151,7 +156,7 @@ struct AvgPoolGrad : SiteOp<T, Direction::kBackward> {
   template <class Site>
   TFOPS_KERNEL_CODE void operator()(const Site& site) const {
     const auto sum = SumOverTaps(site, [&](const auto& tap) TFOPS_LAMBDA {
-      return tap.Load(dy, 0) * Site::Splat(tap.InverseDivisor(count_padding));
+      return tap.Load(dy, 0) * Site::Splat(tap.InverseDivisor(counting));
     });
     site.Store(dx, sum);
   }
@@ -162,15 +167,17 @@ template <class T, class F>
 void ForEachPass(TypeTag<T>, const PoolPlan& plan, const Buffers& buffers, F&& sweep) {
   const T* const first = buffers.Input<T>(0);
   T* const out = buffers.Output<T>(0);
+  const Counting<ComputeType<T>> counting{plan.count_include_pad,
+                                          static_cast<ComputeType<T>>(plan.divisor_override)};
   switch (plan.kind) {
     case PoolPlan::kMax:
       return sweep(MaxPool<T, void>{{}, first, out, nullptr});
     case PoolPlan::kAllTiesGrad:
       return sweep(MaxPoolAllTiesGrad<T>{{}, first, buffers.Input<T>(1), buffers.Input<T>(2), out});
     case PoolPlan::kAverage:
-      return sweep(AvgPool<T>{{}, first, out, plan.count_include_pad});
+      return sweep(AvgPool<T>{{}, first, out, counting});
     case PoolPlan::kAverageGrad:
-      return sweep(AvgPoolGrad<T>{{}, first, out, plan.count_include_pad});
+      return sweep(AvgPoolGrad<T>{{}, first, out, counting});
     case PoolPlan::kMaxWithOffsets:
     case PoolPlan::kGradFromOffsets:
       WithOffsetType(plan.offset_type, [&](auto tag) {

@@ -3,7 +3,7 @@
 
 #include <cfloat>
 
-#include "window/site.h"
+#include "window/reduction.h"
 
 namespace tfops {
 
@@ -137,102 +137,45 @@ struct Expectation {
   }
 };
 
-template <class T>
-struct StochasticPoolInference : SiteOp<T, Direction::kForward> {
-  const T* x;
-  T* y;
-
-  template <class F>
-  void ForEachTensor(F&& visit) {
-    visit(x, Use::kTapped);
-    visit(y, Use::kWritten);
+// Inference, as a rule of window/reduction.h. The level is the mean of an Expectation.
+struct WeightedMean {
+  template <class Site, class T>
+  TFOPS_KERNEL_CODE auto Value(const Site& site, const T* x) const {
+    return Expectation<Site>(site, x).TrueMean();
   }
-
-  template <class Site>
-  TFOPS_KERNEL_CODE void operator()(const Site& site) const {
-    site.Store(y, Expectation<Site>(site, x).TrueMean());
-  }
-};
-
-// What a window adds to the gradient of inference at a positive cell. `slope` is dy times the
-// inverse_total of its Expectation, and `mean` is that one's too.
-template <class Site, class Real>
-TFOPS_KERNEL_CODE Real GradientShare(const Real& slope, const Real& mean, const Real& value) {
-  const auto huge = mean < Site::Splat(0);
-  const Real own =
-      Site::Select(huge, value * Site::Splat(1 / kHugeUnit<typename Site::Scalar>), value);
-  return slope * (own + (own - Site::Abs(mean)));
-}
-
-// The gradient's first pass finds each window's slope and mean.
-template <class T>
-struct StochasticGradTerms : SiteOp<T, Direction::kForward> {
-  const T* dy;
-  const T* x;
-  ComputeType<T>* slopes;
-  ComputeType<T>* means;
-
-  template <class F>
-  void ForEachTensor(F&& visit) {
-    visit(x, Use::kTapped);
-    visit(dy, Use::kRead);
-    visit(slopes, Use::kWritten);
-    visit(means, Use::kWritten);
-  }
-
-  template <class Site>
-  TFOPS_KERNEL_CODE void operator()(const Site& site) const {
-    const auto gradient = site.Load(dy);
+  template <class Site, class T, class Real>
+  TFOPS_KERNEL_CODE WindowTerms<Real> Terms(const Site& site, const T* x, const Real& dy) const {
     const Expectation<Site> window(site, x);
-    site.Store(slopes, gradient * window.inverse_total);
-    site.Store(means, window.mean);
+    return {dy * window.inverse_total, window.mean};
   }
-};
-
-template <class T>
-struct StochasticGradSum : SiteOp<T, Direction::kBackward> {
-  const ComputeType<T>* slopes;
-  const ComputeType<T>* means;
-  const T* x;
-  T* dx;
-
-  template <class F>
-  void ForEachTensor(F&& visit) {
-    visit(slopes, Use::kTapped);
-    visit(means, Use::kTapped);
-    visit(x, Use::kRead);
-    visit(dx, Use::kWritten);
+  template <class Site, class Real = typename Site::Real>
+  TFOPS_KERNEL_CODE Real Share(const WindowTerms<Real>& terms, const Real& value) const {
+    const auto huge = terms.level < Site::Splat(0);
+    const Real own =
+        Site::Select(huge, value * Site::Splat(1 / kHugeUnit<typename Site::Scalar>), value);
+    return terms.slope * (own + (own - Site::Abs(terms.level)));
   }
-
-  template <class Site>
-  TFOPS_KERNEL_CODE void operator()(const Site& site) const {
-    const auto zero = Site::Splat(0);
-    const auto value = site.Load(x);
-    const auto sum = SumOverTaps(site, [&](const auto& tap) TFOPS_LAMBDA {
-      return GradientShare<Site>(tap.Load(slopes, 0), tap.Load(means, 0), value);
-    });
-    site.Store(dx, Site::Select(value > zero, sum, zero));
+  template <class Site, class Real>
+  TFOPS_KERNEL_CODE auto Passes(const Real& value) const {
+    return value > Site::Splat(0);
   }
 };
 
 // Calls sweep(op) for each pass of the general kernel.
 template <class T, class F>
 void ForEachPass(TypeTag<T>, const StochasticPlan& plan, const Buffers& buffers, F&& sweep) {
-  using Real = ComputeType<T>;
-  const T* const x = buffers.Input<T>(plan.kind == StochasticPlan::kInferenceGrad);
-  T* const out = buffers.Output<T>(0);
-  if (plan.kind == StochasticPlan::kInference) return sweep(StochasticPoolInference<T>{{}, x, out});
-  if (plan.kind == StochasticPlan::kTraining) {
-    return WithOffsetType(plan.offset_type, [&](auto tag) {
-      using Offset = typename decltype(tag)::Type;
-      sweep(StochasticPool<T, Offset>{
-          {}, x, buffers.Input<float>(1), out, buffers.Output<Offset>(1)});
-    });
+  if (plan.kind != StochasticPlan::kTraining) {
+    const bool gradient = plan.kind == StochasticPlan::kInferenceGrad;
+    return ForEachReductionPass<T>(WeightedMean{}, gradient, plan, buffers, sweep);
   }
-  Real *const slopes = plan.ScratchArray<Real>(buffers, 0),
-              *means = plan.ScratchArray<Real>(buffers, 1);
-  sweep(StochasticGradTerms<T>{{}, buffers.Input<T>(0), x, slopes, means});
-  sweep(StochasticGradSum<T>{{}, slopes, means, x, out});
+  WithOffsetType(plan.offset_type, [&](auto tag) {
+    using Offset = typename decltype(tag)::Type;
+    sweep(StochasticPool<T, Offset>{{},
+                                    buffers.Input<T>(0),
+                                    buffers.Input<float>(1),
+                                    buffers.Output<T>(0),
+                                    buffers.Output<Offset>(1)});
+  });
 }
 
 }  // namespace tfops

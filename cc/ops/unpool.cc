@@ -16,14 +16,14 @@ Geometry TwoPlanes(const Attributes& attributes, const Shape& image, const Shape
       {},
       [](const Attributes&) {},
       [](const Attributes&) { return ImageRule::Ranks{3, kAxes + 2, "1 to 3 spatial axes"}; },
-      [](const Attributes&, int, int64_t&, int64_t&) {
-      },  // Neither size says anything of the other.
+      // Neither size says anything of the other.
+      [](const Attributes&, int, int64_t&, int64_t&) {},
       TwoPlanes};
-  const ImageTensor indices{{"indices", "int64"}, Role::kResult};
   return RegisterOps({
-      ImageOp<P>("TfopsPoolIndices", P::kIndices, PoolingRule(), {kOffsets, kExtent}, {indices}),
-      ImageOp<P>("TfopsMaxUnpool", P::kUnpool, planes, {kY, indices, kExtent}, {kX}),
-      ImageOp<P>("TfopsMaxUnpoolGrad", P::kUnpoolGrad, planes, {kDx, indices}, {kDy}),
+      ImageOp<P>("TfopsPoolIndices", P::kIndices, PoolingRule({DilationRate()}),
+                 {kOffsets, kExtent}, {kIndices}),
+      ImageOp<P>("TfopsMaxUnpool", P::kUnpool, planes, {kY, kIndices, kExtent}, {kX}),
+      ImageOp<P>("TfopsMaxUnpoolGrad", P::kUnpoolGrad, planes, {kDx, kIndices}, {kDy}),
   });
 }();
 

@@ -16,20 +16,37 @@ struct BasicAxis {
   Index stride = 1;
   Index before = 0;
   Index after = 0;
+  Index dilation = 1;
 
+  TFOPS_INLINE Index Span() const { return (length - 1) * dilation + 1; }
   TFOPS_INLINE bool IsAbsent() const { return input == 1 && output == 1 && length == 1; }
 };
 using Axis = BasicAxis<int64_t>;
+
+template <class Index>
+TFOPS_INLINE BasicAxis<Index> AxisAs(const Axis& axis) {
+  return {static_cast<Index>(axis.input),   static_cast<Index>(axis.output),
+          static_cast<Index>(axis.length),  static_cast<Index>(axis.stride),
+          static_cast<Index>(axis.before),  static_cast<Index>(axis.after),
+          static_cast<Index>(axis.dilation)};
+}
+
+// The functions of this file are for dense windows; spacing.h has the others. An adaptive axis is
+// its two sizes alone: its length and stride are only typical.
+enum class Spacing { kDense, kDilated, kAdaptive };
 
 // Every kernel gathers. Forward, a window gathers from its cells; backward, a cell gathers from
 // the windows over it, which needs no atomics and so repeats bit for bit.
 enum class Direction { kForward, kBackward };
 
-// The most source positions that a target position gathers from, along an axis.
-template <Direction kDirection>
-TFOPS_INLINE int64_t LongestReach(const Axis& axis) {
-  return kDirection == Direction::kForward ? Min(axis.length, axis.input)
-                                           : Min(CeilDiv(axis.length, axis.stride), axis.output);
+template <Direction kDirection, class Index>
+TFOPS_INLINE Index SourceSize(const BasicAxis<Index>& axis) {
+  return kDirection == Direction::kForward ? axis.input : axis.output;
+}
+
+template <Direction kDirection, class Index>
+TFOPS_INLINE Index TargetSize(const BasicAxis<Index>& axis) {
+  return kDirection == Direction::kForward ? axis.output : axis.input;
 }
 
 // The same window along both axes of a plane.
@@ -47,6 +64,7 @@ struct Geometry {
   int64_t outer = 1;
   int64_t inner = 1;
   Axis axes[kAxes];
+  Spacing spacing = Spacing::kDense;
 
   TFOPS_INLINE int64_t InputPlane() const { return axes[0].input * axes[1].input * axes[2].input; }
   TFOPS_INLINE int64_t OutputPlane() const {
@@ -58,38 +76,40 @@ struct Geometry {
     return axes[0].length * axes[1].length * axes[2].length;
   }
 
+  // No target position gathers from more source positions than this, along an axis.
+  template <Direction kDirection>
+  TFOPS_INLINE int64_t LongestReach(int a) const {
+    const Axis& axis = axes[a];
+    const int64_t sources = SourceSize<kDirection>(axis);
+    if (spacing == Spacing::kAdaptive) {
+      return Min(CeilDiv(sources, TargetSize<kDirection>(axis)) + 1, sources);
+    }
+    const bool every_cell = kDirection == Direction::kForward || axis.dilation > 1;
+    return Min(every_cell ? axis.length : CeilDiv(axis.length, axis.stride), sources);
+  }
   template <Direction kDirection>
   TFOPS_INLINE int64_t MostTaps() const {
-    return LongestReach<kDirection>(axes[0]) * LongestReach<kDirection>(axes[1]) *
-           LongestReach<kDirection>(axes[2]);
+    return LongestReach<kDirection>(0) * LongestReach<kDirection>(1) * LongestReach<kDirection>(2);
   }
 
+  TFOPS_INLINE bool IsDense() const { return spacing == Spacing::kDense; }
   TFOPS_INLINE bool IsOneRow() const { return axes[0].IsAbsent() && axes[1].IsAbsent(); }
 
-  // What every fast path asks: the window if it is a square in 2-D, or else zeros.
-  TFOPS_INLINE Square SquareWindow() const {
+  // What every fast path asks: the window if it is a square in 2-D of this spacing, or else zeros.
+  TFOPS_INLINE Square SquareWindow(Spacing wanted = Spacing::kDense) const {
     const Axis &rows = axes[1], &columns = axes[2];
     const Square square{rows.length, rows.stride};
-    return axes[0].IsAbsent() && square.Is(columns.length, columns.stride) ? square : Square{};
+    const bool flat = spacing == wanted && axes[0].IsAbsent();
+    return flat && square.Is(columns.length, columns.stride) ? square : Square{};
   }
 
   // Whether one window is the whole plane, which a plan flattens into one row.
   TFOPS_INLINE bool IsGlobal() const {
     const Axis& row = axes[2];
-    return IsOneRow() && row.output == 1 && row.length == row.input && row.before == 0 &&
-           row.after == 0;
+    return IsDense() && IsOneRow() && row.output == 1 && row.length == row.input &&
+           row.before == 0 && row.after == 0;
   }
 };
-
-template <Direction kDirection, class Index>
-TFOPS_INLINE Index SourceSize(const BasicAxis<Index>& axis) {
-  return kDirection == Direction::kForward ? axis.input : axis.output;
-}
-
-template <Direction kDirection, class Index>
-TFOPS_INLINE Index TargetSize(const BasicAxis<Index>& axis) {
-  return kDirection == Direction::kForward ? axis.output : axis.input;
-}
 
 // The run of source positions that one target position gathers from, along one axis.
 template <class Index>
@@ -147,7 +167,7 @@ TFOPS_INLINE Index PlaneIndex(const BasicAxis<Index> (&axes)[kAxes], const Index
                               const Index (&cell)[kAxes]) {
   Index index = 0;
   for (int a = 0; a < kAxes; ++a) {
-    const Index position = window[a] * axes[a].stride - axes[a].before + cell[a];
+    const Index position = window[a] * axes[a].stride - axes[a].before + cell[a] * axes[a].dilation;
     if (position < 0 || position >= axes[a].input) return -1;
     index = index * axes[a].input + position;
   }

@@ -75,11 +75,10 @@ std::vector<AttributeDef> AllAttributes(const OpDef& op, const ImageRule& rule) 
       all.push_back(type);
     }
   };
-  add_if_used({"T", Kind::kType, nullptr, {"float16", "bfloat16", "float32", "float64"}});
+  add_if_used(ValueType());
   add_if_used({"Toffset", Kind::kType, "uint8", {"uint8", "int64"}});
   all.insert(all.end(), rule.attributes.begin(), rule.attributes.end());
-  all.push_back(
-      {"data_format", Kind::kChoice, "channels_last", {"channels_last", "channels_first"}});
+  all.push_back(DataFormat());
   return all;
 }
 
@@ -149,7 +148,7 @@ Geometry SpatialGeometry(const Attributes& attributes, const Shape& image, const
 
 void CheckWork(const Geometry& geometry, const Shape& result) {
   Shape factors;
-  for (const Axis& axis : geometry.axes) factors.push_back(LongestReach<Direction::kForward>(axis));
+  for (int a = 0; a < kAxes; ++a) factors.push_back(geometry.LongestReach<Direction::kForward>(a));
   const int64_t cells = SaturatingProduct(factors);
   Require(SaturatingProduct({geometry.OutputElements(), cells}) <= kMaxWork,
           "The window is too large for this input: ", cells,

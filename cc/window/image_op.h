@@ -22,7 +22,18 @@ using ImageTensors = std::vector<ImageTensor>;
 inline constexpr ImageTensor kX{{"x"}, Role::kImage}, kDx{{"dx"}, Role::kImage};
 inline constexpr ImageTensor kY{{"y"}, Role::kResult}, kDy{{"dy"}, Role::kResult};
 inline constexpr ImageTensor kOffsets{{"offsets", "Toffset"}, Role::kResult};
+inline constexpr ImageTensor kIndices{{"indices", "int64"}, Role::kResult};
 inline constexpr ImageTensor kExtent{{"extent", "float32", nullptr}, Role::kExtent};
+
+inline AttributeDef ValueType() {
+  return {"T", AttributeDef::Kind::kType, nullptr, {"float16", "bfloat16", "float32", "float64"}};
+}
+inline AttributeDef DataFormat() {
+  return {"data_format",
+          AttributeDef::Kind::kChoice,
+          "channels_last",
+          {"channels_last", "channels_first"}};
+}
 
 // What a family says of its image and its result.
 struct ImageRule {

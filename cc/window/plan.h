@@ -14,6 +14,8 @@ class Attributes;
 inline constexpr int64_t kMaxByteOffsetCells = 255;
 
 struct WindowPlan : Plan {
+  // Whether the family's windows can be other than dense, which a GPU needs more code for.
+  static constexpr bool kAnySpacing = false;
   DType value_type = DType::kFloat32;
   DType offset_type = DType::kUInt8;
   // The windows of pooling and LRN, the borders of padding, or the two planes of unpooling.

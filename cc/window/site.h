@@ -5,17 +5,17 @@
 //   Splat, SplatInt            the same value in every lane
 //   Select(mask, a, b)         lane by lane
 //   Larger(value, best, wins)  Select(wins, value, best), for a maximum
-//   Inverse(value), Abs(value) lane by lane
+//   Inverse, Abs, Sqrt, Raise(base, exponent)   lane by lane
 //   Any(mask)                  whether the mask holds in some lane, to skip a rare case
 //   kLongSums                  whether the site's sums are past the op's kMostPlainTerms
 //   Load, Store, StoreCells    the target position of a tensor shaped like the target
 //   FirstCell()                the offset in its window of the first tap
-//   Divisor(count_padding)     the cells that an average of this window counts
+//   Divisor(counting)          the cells that an average of this window counts
 //   ForEachTap(visit)          the source positions within reach, in row-major order
 // A tap offers:
 //   cell                       its offset in the window
 //   Load(tensor, fill), LoadCells   its position of a tensor shaped like the source
-//   InverseDivisor(count_padding)   backward, one over the Divisor of its window
+//   InverseDivisor(counting)   backward, one over the Divisor of its window
 // A site may visit extra taps, whose loads give `fill` or no cell.
 //
 // An op also has ForEachTensor(visit), which calls visit(pointer, Use) for each of its tensors.
@@ -32,6 +32,13 @@ inline constexpr int kNoCell = -1;  // 255 as a byte.
 // How an op touches a tensor, for a kernel that works on copies.
 enum class Use { kTapped, kRead, kWritten };
 
+// What an average divides by.
+template <class S>
+struct Counting {
+  bool padding;  // Whether a window's cells in the padding count.
+  S fixed;       // Replaces the count, unless 0.
+};
+
 // A plain sum of this many equal terms is off by up to 8e-6 in float32.
 inline constexpr int64_t kMostPlainTerms = 256;
 
@@ -43,7 +50,7 @@ struct SiteOp {
   static constexpr int64_t kMostPlainTerms = tfops::kMostPlainTerms;  // 0 if it sums nothing.
   // Whether it takes so much of a network's time that it earns code for particular windows.
   static constexpr bool kCommon = false;
-  static constexpr bool kUsesInverseDivisor = false;  // If so, it has a `count_padding`.
+  static constexpr bool kDivides = false;  // If so, it has a `counting`.
 };
 
 template <class Op>

@@ -29,8 +29,12 @@ def binding_name(target: Target[Any], native: Path) -> str:
     digest = hashlib.sha256(repr((_COMPILE_FLAGS, _LINK_FLAGS, list(target.abi_flags))).encode())
     bindings, own = native / "src/bindings", native / "src" / target.sources
     for source in sorted([*native.glob("src/**/*.cc"), *native.glob("src/**/*.h")]):
-        if bindings in source.parent.parents and own not in source.parents:
-            continue  # Another framework's.
+        if (
+            source.parent.parent == bindings
+            and source.parent != own
+            and any(source.parent.glob("*.cc"))
+        ):
+            continue  # Another framework's. A folder of headers alone is shared.
         digest.update(source.relative_to(native).as_posix().encode() + b"\0")
         digest.update(source.read_bytes() + b"\0")
     fit = f"{target.abi_version}-{platform.machine()}-{digest.hexdigest()[:16]}"

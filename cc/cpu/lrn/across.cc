@@ -1,4 +1,5 @@
 // LRN across channels, in one pass over memory. ops/lrn.h has the formulas.
+#include "cpu/lrn/channel.h"
 #include "cpu/lrn/power.h"
 #include "cpu/workspace.h"
 #include "ops/lrn.h"
@@ -24,6 +25,7 @@ class AdjacentChannels {
   using V = Simd<S>;
   using Real = typename V::Real;
   using Int = typename V::Int;
+  using Channel = TFOPS_ISA::Channel<S>;
   static constexpr int kLanes = V::kLanes;
 
  public:
@@ -91,33 +93,6 @@ class AdjacentChannels {
   }
 
  private:
-  // The channel of each lane, as a sweep moves on.
-  struct Channel {
-    Int index = {}, count, step;
-
-    TFOPS_INLINE Channel(int64_t element, int64_t channels) {
-      int64_t first = element % channels;
-      // Only the distance to the ends matters, and the limit on work keeps windows far shorter than
-      // this, so the middle of a huge axis can be cut out to fit the lanes' integers.
-      constexpr int64_t kLongest = int64_t{1} << 30;
-      if (channels > kLongest) {
-        if (first > kLongest / 2) first = Max(kLongest / 2, kLongest - (channels - first));
-        channels = kLongest;
-      }
-      for (int lane = 0; lane < kLanes; ++lane) {
-        index[lane] = static_cast<typename V::IntScalar>(first);
-        if (++first == channels) first = 0;
-      }
-      count = V::SplatInt(channels);
-      step = V::SplatInt(kLanes % channels);
-    }
-
-    TFOPS_INLINE void Advance() {
-      index += step;
-      index -= count & (index >= count);
-    }
-  };
-
   static TFOPS_INLINE Real WindowSum(const S* centre, const Channel& channel, int64_t before,
                                      int64_t after) {
     Real sum = V::Load(centre);

@@ -3,9 +3,9 @@
 
 namespace tfops::cpu::TFOPS_ISA {
 
-extern const Kernel<LrnPlan> kLrnAcross, kLrnGeneral;
+extern const Kernel<LrnPlan> kLrnFive, kLrnAcross, kLrnGeneral;
 
 [[maybe_unused]] static const bool kListed =
-    RegisterKernels(TFOPS_ISA_NAME, {kLrnAcross, kLrnGeneral});
+    RegisterKernels(TFOPS_ISA_NAME, {kLrnFive, kLrnAcross, kLrnGeneral});
 
 }  // namespace tfops::cpu::TFOPS_ISA

@@ -3,8 +3,9 @@
 
 namespace tfops::cpu::TFOPS_ISA {
 
-extern const Kernel<PadPlan> kPadShift;
+extern const Kernel<PadPlan> kPadShift, kPadGeneral;
 
-[[maybe_unused]] static const bool kListed = RegisterKernels(TFOPS_ISA_NAME, {kPadShift});
+[[maybe_unused]] static const bool kListed =
+    RegisterKernels(TFOPS_ISA_NAME, {kPadShift, kPadGeneral});
 
 }  // namespace tfops::cpu::TFOPS_ISA

@@ -106,6 +106,6 @@ void Run(const CallOf<PadPlan>& call) {
 
 }  // namespace
 
-extern constexpr Kernel<PadPlan> kPadShift{"shift", Run};
+extern constexpr Kernel<PadPlan> kPadShift{"shift", Run, PadPlan::kZeros, PadPlan::CutsNothing};
 
 }  // namespace tfops::cpu::TFOPS_ISA

@@ -297,7 +297,7 @@ BandKernel FindKernel(const PoolPlan& plan) {
   return kernel;
 }
 
-bool Covers(const PoolPlan& plan) { return FindKernel(plan) != nullptr; }
+bool Covers(const PoolPlan& plan) { return plan.geometry.IsDense() && FindKernel(plan); }
 
 void Run(const CallOf<PoolPlan>& call) {
   const PoolPlan& plan = call.plan;

@@ -208,8 +208,9 @@ bool Covers(const PoolPlan& plan) {
   const bool less_work = geometry.inner < kNarrowestVector || windows_over_a_cell > 9 ||
                          geometry.OutputPlane() * 32 < geometry.InputPlane();
   // Sums of 16-bit values would need a wider copy, and a lone image would take one thread.
-  return plan.kind == PoolPlan::kGradFromOffsets && SizeOf(plan.value_type) > 2 &&
-         geometry.outer > 1 && less_work && windows_over_a_cell <= kMostPlainTerms;
+  return plan.kind == PoolPlan::kGradFromOffsets && geometry.IsDense() &&
+         SizeOf(plan.value_type) > 2 && geometry.outer > 1 && less_work &&
+         windows_over_a_cell <= kMostPlainTerms;
 }
 
 void Run(const CallOf<PoolPlan>& call) {

@@ -21,6 +21,10 @@ template <int kHalf>
 struct Zipped {
   static constexpr int Of(int lane, int n) { return kHalf * n / 2 + lane / 2 + lane % 2 * n; }
 };
+template <int kFirst>
+struct From {
+  static constexpr int Of(int lane, int /*n*/) { return kFirst + lane; }
+};
 struct Even {
   static constexpr int Of(int lane, int /*n*/) { return 2 * lane; }
 };

@@ -26,10 +26,10 @@ class Bands {
 
   Bands(const Geometry& geometry, int64_t inner) {
     while (cut_ < kAxes - 1 && geometry.axes[cut_].IsAbsent()) ++cut_;
-    axis_ = geometry.axes[cut_];
+    axis_ = {geometry, cut_};
     for (int a = 0; a < kAxes; ++a) {
       whole_.end[a] = TargetSize<kDirection>(geometry.axes[a]);
-      taps_ *= LongestReach<kDirection>(geometry.axes[a]);
+      taps_ *= geometry.LongestReach<kDirection>(a);
       if (a <= cut_) continue;
       source_slice_ *= SourceSize<kDirection>(geometry.axes[a]);
       target_slice_ *= whole_.end[a];
@@ -37,7 +37,7 @@ class Bands {
     const int64_t size = whole_.end[cut_];
     const int64_t per_slice = Max(target_slice_, CeilDiv(SourcePlane(), size)) * inner;
     // Neighbouring bands share sources; several windows to a band keep that share small.
-    const int64_t windows = 2 * CeilDiv(axis_.length, axis_.stride);
+    const int64_t windows = 2 * CeilDiv(axis_.Span(), axis_.stride);
     const int64_t fewest = kDirection == Direction::kForward ? windows : windows * axis_.stride;
     const bool one_row = geometry.IsOneRow();
     // Swept in place, the bands of a row are visited out of order: longer ones stream better.
@@ -53,12 +53,7 @@ class Bands {
   int64_t SourcePlane() const { return SourceSize<kDirection>(axis_) * source_slice_; }
   int64_t TargetPlane() const { return whole_.end[cut_] * target_slice_; }
   int64_t MostTargets() const { return slices_ * target_slice_; }
-  int64_t MostSources() const {
-    const int64_t slices = kDirection == Direction::kForward
-                               ? (slices_ - 1) * axis_.stride + axis_.length
-                               : (slices_ + axis_.length) / axis_.stride + 1;
-    return Min(slices, SourceSize<kDirection>(axis_)) * source_slice_;
-  }
+  int64_t MostSources() const { return axis_.MostSources(slices_) * source_slice_; }
   int64_t CyclesPerVector() const { return MostTargets() * (10 + 2 * taps_) + 8 * MostSources(); }
 
   Band operator[](int64_t index) const {
@@ -66,8 +61,8 @@ class Bands {
     const int64_t begin = box.begin[cut_] = index * slices_;
     const int64_t end = box.end[cut_] = Min(begin + slices_, whole_.end[cut_]);
     const int64_t size = SourceSize<kDirection>(axis_);
-    const int64_t first = Min(ReachOf<kDirection>(axis_, begin, axis_.stride).first, size);
-    const Reach<int64_t> last = ReachOf<kDirection>(axis_, end - 1, axis_.stride);
+    const int64_t first = Min(axis_.Hull(begin).first, size);
+    const Reach<int64_t> last = axis_.Hull(end - 1);
     const int64_t sources = Min(last.first + last.count, size) - first;
     return {box, first * source_slice_, sources * source_slice_, begin * target_slice_,
             (end - begin) * target_slice_};
@@ -75,7 +70,7 @@ class Bands {
 
  private:
   int cut_ = 0;
-  Axis axis_;
+  SpacedAxis<kDirection, int64_t> axis_;
   Box whole_ = {};
   int64_t source_slice_ = 1, target_slice_ = 1, taps_ = 1;
   int64_t slices_, count_;

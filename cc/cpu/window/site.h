@@ -1,8 +1,9 @@
 // The CPU's sites for the ops of window/site.h: one position, and a vector of channels.
 #pragma once
 
-#include "cpu/simd/simd.h"
+#include "cpu/simd/power.h"
 #include "window/site.h"
+#include "window/spacing.h"
 
 namespace tfops::cpu::TFOPS_ISA {
 
@@ -13,6 +14,7 @@ inline constexpr int64_t kAhead = 512;  // Elements.
 template <class S>
 struct AxisReach : Reach<int64_t> {
   int64_t target;
+  int64_t counted;           // The cells of this window that an average counts.
   bool whole;                // No window involved is clipped, so each counts all its cells.
   S shares[kMostFixedTaps];  // For an average's gradient: one over the first windows' counts.
 };
@@ -21,11 +23,24 @@ struct AxisReach : Reach<int64_t> {
 struct Frame {
   Axis axes[kAxes];
   int64_t inner;
-  int64_t source_step[kAxes];  // In elements.
-  int64_t cell_step[kAxes];    // In row-major cells of the window.
-  int64_t taps_ahead;          // How far past a tap to prefetch, in elements.
+  const SpacedAxis<Direction::kBackward, int64_t>* spaced;  // Null, unless a gradient needs them.
+  int64_t source_pitch[kAxes];  // In elements, from one position to the next.
+  int64_t source_step[kAxes];   // In elements, from one tap to the next.
+  int64_t cell_step[kAxes];     // In row-major cells of the window.
+  int64_t taps_ahead;           // How far past a tap to prefetch, in elements.
   double inverse_cells;
 };
+
+// Out of line, as these are long and each site would have its copies.
+template <class Real, class S>
+__attribute__((noinline)) Real RaiseOutOfLine(Real base, S exponent) {
+  return Power(base, exponent);
+}
+__attribute__((noinline)) inline int64_t SpacedCells(
+    const SpacedAxis<Direction::kBackward, int64_t>& axis, int64_t first, int64_t tap,
+    bool padding) {
+  return axis.CountedCells(first + tap * axis.tap_step, padding);
+}
 
 // `kRows` x `kColumns` taps of one plane or, with `kDeep`, of a few; any reach if they are 0. Loads
 // take a whole vector even where fewer lanes count, unless `kNearEnd` says that this could run off
@@ -63,14 +78,20 @@ struct Site : Simd<S> {
       }
       return kNearEnd ? V::LoadCells(offsets + source, site.lanes) : V::LoadCells(offsets + source);
     }
-    TFOPS_INLINE S InverseDivisor(bool count_padding) const {
+    TFOPS_INLINE S InverseDivisor(const Counting<S>& counting) const {
       if constexpr (kRows > 0)
         return site.depth.shares[d] * site.row.shares[h] * site.column.shares[w];
+      if (counting.fixed != 0) return 1 / counting.fixed;
       if (site.depth.whole & site.row.whole & site.column.whole) {
         return static_cast<S>(site.frame.inverse_cells);
       }
-      return 1 / site.DivisorOf(site.depth.first + d, site.row.first + h, site.column.first + w,
-                                count_padding);
+      const auto cells = [&](int a, int64_t first, int64_t tap) TFOPS_LAMBDA {
+        return __builtin_expect(!site.frame.spaced, 1)
+                   ? CountedCells(site.frame.axes[a], first + tap, counting.padding)
+                   : SpacedCells(site.frame.spaced[a], first, tap, counting.padding);
+      };
+      return 1 / static_cast<S>(cells(0, site.depth.first, d) * cells(1, site.row.first, h) *
+                                cells(2, site.column.first, w));
     }
   };
 
@@ -105,9 +126,9 @@ struct Site : Simd<S> {
 
   TFOPS_INLINE int64_t FirstCell() const { return first_cell; }
 
-  TFOPS_INLINE S Divisor(bool count_padding) const {
-    if (!count_padding) return static_cast<S>(depth.count * row.count * column.count);
-    return DivisorOf(depth.target, row.target, column.target, true);
+  TFOPS_INLINE S Divisor(const Counting<S>& counting) const {
+    return counting.fixed != 0 ? counting.fixed
+                               : static_cast<S>(depth.counted * row.counted * column.counted);
   }
 
   template <class T>
@@ -126,12 +147,7 @@ struct Site : Simd<S> {
   }
 
   static TFOPS_INLINE Real Inverse(Real value) { return V::Splat(1) / value; }
-
-  TFOPS_INLINE S DivisorOf(int64_t d, int64_t h, int64_t w, bool count_padding) const {
-    return static_cast<S>(CountedCells(frame.axes[0], d, count_padding) *
-                          CountedCells(frame.axes[1], h, count_padding) *
-                          CountedCells(frame.axes[2], w, count_padding));
-  }
+  static TFOPS_INLINE Real Raise(Real base, S exponent) { return RaiseOutOfLine(base, exponent); }
 };
 
 // A family may overload this, where an instruction set has a shorter way.

@@ -33,17 +33,23 @@ class Sweeper {
     int64_t elements = inner;
     int64_t cells = 1;
     for (int a = kAxes - 1; a >= 0; --a) {
-      const Axis& axis = frame_.axes[a] = geometry.axes[a];
-      frame_.source_step[a] = elements;
-      // A stride past the window is never stepped, and its product could overflow.
-      frame_.cell_step[a] = cells * Max(CellStep<kDirection>(axis), -axis.length);
+      frame_.axes[a] = geometry.axes[a];
+      const auto& axis = axes_[a] = {geometry, a};
+      frame_.source_pitch[a] = elements;
+      // A step past the source or the window is never taken, and its product could overflow.
+      frame_.source_step[a] = elements * Min(axis.tap_step, SourceSize<kDirection>(axis));
+      frame_.cell_step[a] = cells * Max(axis.CellStep(), -axis.length);
       cell_pitch_[a] = cells;
       elements *= SourceSize<kDirection>(axis);
-      cells *= axis.length;
+      cells *= axis.CellRange();
+    }
+    frame_.spaced = nullptr;
+    if constexpr (kDirection == Direction::kBackward) {
+      if (!geometry.IsDense()) frame_.spaced = axes_;
     }
     // Two rows on lies what the next row of windows reads, unless that is too far to stay cached.
     constexpr int64_t kLongestCachedRow = 1 << 14;
-    const int64_t row = frame_.source_step[1];
+    const int64_t row = frame_.source_pitch[1];
     frame_.taps_ahead =
         geometry.axes[1].IsAbsent() || row > kLongestCachedRow ? kAhead : Max(2 * row, kAhead);
   }
@@ -69,15 +75,20 @@ class Sweeper {
 
  private:
   AxisReach Along([[maybe_unused]] const Op& op, int a, int64_t target) const {
-    const Axis& axis = frame_.axes[a];
-    const Reach<int64_t> reach = ReachOf<kDirection>(axis, target, axis.stride);
-    const bool whole = CountedCells(axis, reach.first, false) == axis.length &&
-                       CountedCells(axis, reach.first + reach.count - 1, false) == axis.length;
+    const auto& axis = axes_[a];
+    const Reach<int64_t> reach = axis.ReachOf(target, axis.stride);
     AxisReach along{
-        {reach.first, reach.count, reach.count > 0 ? reach.cell : 0}, target, whole, {}};
-    if constexpr (Op::kUsesInverseDivisor) {
+        {reach.first, reach.count, reach.count > 0 ? reach.cell : 0}, target, 0, {}, {}};
+    if constexpr (Op::kDivides && kDirection == Direction::kForward) {
+      along.counted = op.counting.padding ? axis.CountedCells(target, true) : reach.count;
+    } else if constexpr (Op::kDivides) {
+      along.whole = !frame_.spaced && axis.CountedCells(reach.first, false) == axis.length &&
+                    axis.CountedCells(reach.first + reach.count - 1, false) == axis.length;
+      const auto [padding, fixed] = op.counting;
       for (int i = 0; i < Min<int64_t>(reach.count, kMostFixedTaps); ++i) {
-        along.shares[i] = S{1} / CountedCells(axis, reach.first + i, op.count_padding);
+        along.shares[i] = fixed == 0
+                              ? S{1} / axis.CountedCells(reach.first + i * axis.tap_step, padding)
+                              : (a == 0 ? 1 / fixed : 1);
       }
     }
     return along;
@@ -96,7 +107,8 @@ class Sweeper {
                                           const Placement placement) const {
     const Frame frame = frame_;
     const int64_t* const step = frame.source_step;
-    const int64_t row_source = placement.source + depth.first * step[0] + row.first * step[1];
+    const int64_t* const pitch = frame.source_pitch;
+    const int64_t row_source = placement.source + depth.first * pitch[0] + row.first * pitch[1];
     const int64_t row_cell = depth.cell * cell_pitch_[0] + row.cell * cell_pitch_[1];
     // The last column from which whole vectors can be loaded, for every tap of this row.
     const int64_t room = placement.source_end - row_source - (depth.count - 1) * step[0] -
@@ -106,7 +118,7 @@ class Sweeper {
       const AxisReach column = columns_[i];
       const auto visit = [&](auto site_tag) TFOPS_LAMBDA {
         using PixelSite = typename decltype(site_tag)::Type;
-        const int64_t source = row_source + column.first * step[2];
+        const int64_t source = row_source + column.first * pitch[2];
         for (int64_t channel = 0; channel < frame.inner; channel += kLanes) {
           const int lanes = static_cast<int>(Min<int64_t>(frame.inner - channel, kLanes));
           Apply(op, PixelSite{{},
@@ -129,7 +141,7 @@ class Sweeper {
         }
         return true;
       };
-      if (__builtin_expect((column.first + column.count - 1) * step[2] > room, 0)) {
+      if (__builtin_expect(column.first * pitch[2] + (column.count - 1) * step[2] > room, 0)) {
         visit(TypeTag<Site<S, 0, 0, true, true, kLong>>{});
         continue;
       }
@@ -149,6 +161,7 @@ class Sweeper {
   }
 
   const bool long_sums_;
+  SpacedAxis<kDirection, int64_t> axes_[kAxes];
   Frame frame_;
   int64_t cell_pitch_[kAxes];
   AxisReach columns_[kColumnBlock];

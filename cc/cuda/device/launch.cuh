@@ -66,17 +66,10 @@ TFOPS_KERNEL_CODE Index PopCoordinate(Index& index, const Divisor<Index>& size) 
   return coordinate;
 }
 
-template <class Index>
-BasicAxis<Index> AxisAs(const Axis& axis) {
-  return {static_cast<Index>(axis.input),  static_cast<Index>(axis.output),
-          static_cast<Index>(axis.length), static_cast<Index>(axis.stride),
-          static_cast<Index>(axis.before), static_cast<Index>(axis.after)};
-}
-
 // Whether all arithmetic within one image fits an int. Kernels reach an image with 64 bits.
 inline bool ImageFitsInt(const Geometry& geometry) {
   for (const Axis& axis : geometry.axes) {
-    if (axis.input + 2 * axis.length + axis.stride > kIntRange / 2) return false;
+    if (axis.input + 2 * axis.Span() + axis.stride > kIntRange / 2) return false;
   }
   return Max(geometry.InputPlane(), geometry.OutputPlane()) * geometry.inner < kIntRange / 2;
 }

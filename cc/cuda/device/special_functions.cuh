@@ -29,4 +29,12 @@ TFOPS_KERNEL_CODE float FullRangeReciprocal(float value) {
 }
 TFOPS_KERNEL_CODE double FullRangeReciprocal(double value) { return 1 / value; }
 
+// Out of line, as these are long. Near 1, Log2's error would be too large a part of its result.
+inline __device__ __noinline__ float Power(float base, float exponent) {
+  return exp2f(exponent * log2f(base));
+}
+inline __device__ __noinline__ double Power(double base, double exponent) {
+  return pow(base, exponent);
+}
+
 }  // namespace tfops::cuda

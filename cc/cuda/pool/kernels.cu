@@ -5,10 +5,10 @@
 namespace tfops::cuda {
 
 extern const Kernel<PoolPlan> kPoolTiled, kPoolWalkedGrad, kPoolTiledGrad, kPoolLong,
-    kPoolGlobalGrad;
+    kPoolGlobalGrad, kPoolAdaptiveRows, kPoolAdaptiveGrad;
 
-[[maybe_unused]] static const bool kListed =
-    RegisterKernels("cuda", {kPoolTiled, kPoolWalkedGrad, kPoolTiledGrad, kPoolLong,
-                             kPoolGlobalGrad, GeneralKernel<PoolPlan>()});
+[[maybe_unused]] static const bool kListed = RegisterKernels(
+    "cuda", {kPoolTiled, kPoolWalkedGrad, kPoolTiledGrad, kPoolLong, kPoolGlobalGrad,
+             kPoolAdaptiveRows, kPoolAdaptiveGrad, GeneralKernel<PoolPlan>()});
 
 }  // namespace tfops::cuda

@@ -104,7 +104,7 @@ __global__ void __launch_bounds__(kBlockThreads)
 // GPU unless the cells are adjacent, when a lone thread's loads would not coalesce at all.
 int LogParts(const Geometry& geometry) {
   constexpr int64_t kThreadsThatFillAGpu = 1 << 19;
-  const int64_t row = LongestReach<Direction::kForward>(geometry.axes[2]);
+  const int64_t row = geometry.LongestReach<Direction::kForward>(2);
   const int64_t windows = geometry.OutputElements();
   const bool scattered = geometry.inner < 8 && geometry.axes[2].stride >= 8;
   int log_parts = 0;
@@ -117,9 +117,9 @@ int LogParts(const Geometry& geometry) {
 
 bool Covers(const PoolPlan& plan) {
   const Geometry& geometry = plan.geometry;
-  return (plan.IsMax() || plan.kind == PoolPlan::kAverage) &&
-         LongestReach<Direction::kForward>(geometry.axes[2]) >= kShortestRow &&
-         ImageFitsInt(geometry) && geometry.OutputElements() < kIntRange;
+  return (plan.IsMax() || plan.kind == PoolPlan::kAverage) && geometry.IsDense() &&
+         geometry.LongestReach<Direction::kForward>(2) >= kShortestRow && ImageFitsInt(geometry) &&
+         geometry.OutputElements() < kIntRange;
 }
 
 void Run(const CallOf<PoolPlan>& call) {

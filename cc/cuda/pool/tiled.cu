@@ -40,19 +40,21 @@ TFOPS_KERNEL_CODE void ReduceStrip(const T* x, T fill, const TilePlace& place, c
   const int top = place.row * S - grid.rows.before;
   const int left = place.column * S - (Tile::kAlongRow ? 0 : grid.columns.before);
   const int inner = Tile::kAlongRow ? 1 : grid.inner;
+  const int rate = RateOf<Tile>(grid.rows);
   const T* const image = Opaque(x + place.input_image);
   constexpr int kAhead = Tile::kLoadsFirst ? kInputRows : 0;
   Pack<T, Tile::kLanes> taps[kInputRows][K];
   decltype(reduce_row(0, taps[0])) reduced[kInputRows];
   const auto finish_window = [&](int window) {
     finish(window, CombineRows<K>(reduced, window * S),
-           ((place.row + window) * grid.columns.output + place.column) * inner);
+           ((place.row + window * rate) * grid.columns.output + place.column) * inner);
   };
 #pragma unroll
   for (int r = -kAhead; r < kInputRows; ++r) {
     if (const int next = r + kAhead; next < kInputRows) {
-      LoadTaps<Tile, K, S, Tile::kPad>(image, top + next, left, grid.rows.input, grid.columns.input,
-                                       inner, fill, taps[next]);
+      LoadTaps<Tile, K, S, Tile::kPad>(image, top + next * rate, left, grid.rows.input,
+                                       grid.columns.input, inner, fill, taps[next],
+                                       RateOf<Tile>(grid.columns));
     }
     if (r >= 0) reduced[r] = reduce_row(r, taps[r]);
     if (S == 1 && r >= K - 1) finish_window(r - (K - 1));
@@ -72,8 +74,10 @@ __global__ void __launch_bounds__(kBlockThreads, Tile::kForwardBlocks)
   const TilePlace& place = block.own;
   // Cells count from the strip's top. Padding loads as -inf and wins nothing, so a search that
   // starts in it is given the first real cell to start with.
-  const int first_row = CellsOf(grid.rows, place.row).cell;
-  const int first_column = CellsOf(grid.columns, place.column).cell;
+  const int rate = RateOf<Tile>(grid.rows);
+  const int first_row = CeilDiv(CellsOf(grid.rows, place.row).cell, rate);
+  const int first_column =
+      CeilDiv(CellsOf(grid.columns, place.column).cell, RateOf<Tile>(grid.columns));
   ReduceStrip<Tile>(
       x, FillValue<T>(-INFINITY), place, grid,
       [&](int r, const auto& taps) {
@@ -87,7 +91,7 @@ __global__ void __launch_bounds__(kBlockThreads, Tile::kForwardBlocks)
         return best;
       },
       [&](int r, const Best& best, int target) {
-        const bool real = block.works && place.row + r < grid.rows.output;
+        const bool real = block.works && place.row + r * rate < grid.rows.output;
         values.StoreIf(real, target, best.Values());
         if constexpr (kOffsets) cells.StoreIf(real, target, best.CellsFrom(r * S * K));
       });
@@ -105,7 +109,7 @@ __global__ void __launch_bounds__(kBlockThreads, Tile::kForwardBlocks)
   const TilePlace& place = block.own;
   const auto columns = Generate<N>([&](int i) {
     const int window = place.column + (Tile::kAlongRow ? i : 0);
-    return static_cast<Real>(CountedCells(grid.columns, window, count_padding));
+    return static_cast<Real>(CountedCellsOf<Tile>(grid.columns, window, count_padding));
   });
   ReduceStrip<Tile>(
       x, FillValue<T>(0), place, grid,
@@ -116,10 +120,11 @@ __global__ void __launch_bounds__(kBlockThreads, Tile::kForwardBlocks)
         return sum;
       },
       [&](int r, const Pack<Real, N>& sum, int target) {
-        const auto rows = static_cast<Real>(CountedCells(grid.rows, place.row + r, count_padding));
+        const int row = place.row + r * RateOf<Tile>(grid.rows);
+        const auto rows = static_cast<Real>(CountedCellsOf<Tile>(grid.rows, row, count_padding));
         const auto mean =
             Generate<N>([&](int i) { return sum[i] * Reciprocal(rows * columns[i]); });
-        means.StoreIf(block.works && place.row + r < grid.rows.output, target, Narrow<T>(mean));
+        means.StoreIf(block.works && row < grid.rows.output, target, Narrow<T>(mean));
       });
   means.Flush();
 }
@@ -130,7 +135,7 @@ bool Covers(const PoolPlan& plan) {
 }
 
 void Run(const CallOf<PoolPlan>& call) {
-  WithTile(call.plan, [&](auto tag, auto tile) {
+  WithAnyTile(call.plan, [&](auto tag, auto tile) {
     using T = typename decltype(tag)::Type;
     using Tile = decltype(tile);
     const auto launch = [&](auto kernel, auto last) {
@@ -147,6 +152,6 @@ void Run(const CallOf<PoolPlan>& call) {
 
 }  // namespace
 
-extern const Kernel<PoolPlan> kPoolTiled{"tiled", Run, PoolPlan::kDense, Covers};
+extern const Kernel<PoolPlan> kPoolTiled{"tiled", Run, PoolPlan::kDilated, Covers};
 
 }  // namespace tfops::cuda

@@ -52,7 +52,7 @@ __global__ void __launch_bounds__(kBlockThreads, Tile::kBackwardBlocks)
   dy = Opaque(dy + strip.place.output_image), offsets = Opaque(offsets + strip.place.output_image);
   // A window outside the output loads as zero; its weight need only be finite.
   const auto weight = [&](const BasicAxis<int>& axis, int window) {
-    return Reciprocal(static_cast<Real>(Max(CountedCells(axis, window, count_padding), 1)));
+    return Reciprocal(static_cast<Real>(Max(CountedCellsOf<Tile>(axis, window, count_padding), 1)));
   };
 
   Pack<Real, N> sums[kOwnedRows][S] = {};
@@ -90,7 +90,7 @@ __global__ void __launch_bounds__(kBlockThreads, Tile::kBackwardBlocks)
         }
       }
       if constexpr (!kFromOffsets) {
-        const auto row_weight = Repeat<N>(weight(grid.rows, strip.place.row + r));
+        const auto row_weight = Repeat<N>(weight(grid.rows, strip.WindowRow(r)));
 #pragma unroll
         for (int owned = Max(r * S, 0); owned < Min(r * S + K, +kOwnedRows); ++owned) {
           sums[owned][q] = sums[owned][q] + spread * row_weight;
@@ -113,7 +113,7 @@ bool Covers(const PoolPlan& plan) {
 
 void Run(const CallOf<PoolPlan>& call) {
   const bool offsets = call.plan.kind == PoolPlan::kGradFromOffsets;
-  WithTile(call.plan, [&](auto tag, auto tile) {
+  WithAnyTile(call.plan, [&](auto tag, auto tile) {
     using T = typename decltype(tag)::Type;
     using Tile = decltype(tile);
     LaunchTiles<Tile, Direction::kBackward>(
@@ -126,6 +126,6 @@ void Run(const CallOf<PoolPlan>& call) {
 
 }  // namespace
 
-extern const Kernel<PoolPlan> kPoolTiledGrad{"tiled_grad", Run, PoolPlan::kDense, Covers};
+extern const Kernel<PoolPlan> kPoolTiledGrad{"tiled_grad", Run, PoolPlan::kDilated, Covers};
 
 }  // namespace tfops::cuda

@@ -106,7 +106,7 @@ __global__ void __launch_bounds__(kThreads, 8)
   op(WholePlane<T, kAdjacent, kLong>(op.x, grid));
 }
 
-// Writes each window's mean or, given a `dy`, what GradientShare reads. One reading of the cells is
+// Writes each window's mean or, given a `dy`, its WindowTerms. One reading of the cells is
 // enough, because their squares are in range as doubles.
 template <class T, class Mean, bool kAdjacent>
 __global__ void __launch_bounds__(kThreads, 8)
@@ -138,9 +138,9 @@ __global__ void __launch_bounds__(kBlockThreads)
               int place = first + i;
               const int channel = PopCoordinate(place, grid.inner);
               const int window = place / grid.cells * grid.inner.value + channel;
-              const float share = GradientShare<Lanes<float, 1>>(Repeat<1>(__ldg(slopes + window)),
-                                                                 Repeat<1>(__ldg(means + window)),
-                                                                 Repeat<1>(values[i]))[0];
+              const float share = WeightedMean{}.Share<Lanes<float, 1>>(
+                  {Repeat<1>(__ldg(slopes + window)), Repeat<1>(__ldg(means + window))},
+                  Repeat<1>(values[i]))[0];
               return values[i] > 0 ? share : 0;
             })));
 }

@@ -35,9 +35,10 @@ class OwnedStrip {
     return q + kShift - (j - kLeft) * S;
   }
 
+  TFOPS_KERNEL_CODE int WindowRow(int r) const { return place.row + r * RateOf<Tile>(grid_.rows); }
   // The column of a lane's `j`th window across.
   TFOPS_KERNEL_CODE int WindowColumn(int j, int lane) const {
-    return place.column + j - kLeft + (Tile::kAlongRow ? lane : 0);
+    return place.column + (j - kLeft) * RateOf<Tile>(grid_.columns) + (Tile::kAlongRow ? lane : 0);
   }
 
   // Loads the strip's `r`th row of windows from an image shaped like the result, with zeros
@@ -45,13 +46,15 @@ class OwnedStrip {
   template <class Element>
   TFOPS_KERNEL_CODE void LoadWindows(const Element* image, int r,
                                      Pack<Element, N> (&windows)[kWindowsAcross]) const {
-    LoadTaps<Tile, kWindowsAcross, 1, kLeft>(image, place.row + r, place.column, grid_.rows.output,
-                                             grid_.columns.output, inner, {}, windows);
+    LoadTaps<Tile, kWindowsAcross, 1, kLeft>(image, WindowRow(r), place.column, grid_.rows.output,
+                                             grid_.columns.output, inner, {}, windows,
+                                             RateOf<Tile>(grid_.columns));
   }
 
   TFOPS_KERNEL_CODE void StoreRow(int owned, const Pack<ComputeType<T>, N> (&sums)[S]) const {
-    const bool real_row = block_.works && InRange(top + owned, grid_.rows.input);
-    const int row = ((top + owned) * grid_.columns.input + left) * inner;
+    const int line = top + owned * RateOf<Tile>(grid_.rows);
+    const bool real_row = block_.works && InRange(line, grid_.rows.input);
+    const int row = (line * grid_.columns.input + left) * inner;
     if constexpr (Tile::kAlongRow) {
       const auto merged = Generate<N * S>([&](int i) { return sums[i % S][i / S]; });
       output_.StoreIf(real_row, row, Narrow<T>(merged));

@@ -5,8 +5,14 @@
 #include "cuda/device/memory.cuh"
 #include "cuda/device/special_functions.cuh"
 #include "window/site.h"
+#include "window/spacing.h"
 
 namespace tfops::cuda {
+
+template <class Offset>
+TFOPS_KERNEL_CODE int NarrowedCell(Offset cell) {
+  return static_cast<int>(cell) == cell ? static_cast<int>(cell) : kNoCell;
+}
 
 // What every site offers to an op, wherever its taps come from.
 template <class S, int N>
@@ -38,17 +44,24 @@ struct Lanes {
   static TFOPS_KERNEL_CODE Real Inverse(const Real& value) {
     return Generate<N>([&](int i) { return FullRangeReciprocal(value[i]); });
   }
+  static TFOPS_KERNEL_CODE Real Sqrt(const Real& value) {
+    return Generate<N>([&](int i) { return sqrt(value[i]); });
+  }
+  static TFOPS_KERNEL_CODE Real Raise(const Real& base, S exponent) {
+    return Generate<N>([&](int i) { return Power(base[i], exponent); });
+  }
 };
 
 // The lanes are adjacent channels or, with `kSpread`, one channel of successive images. Taps are
 // visited in unrolled groups of `kColumns`, so that a group's loads are in flight together.
-template <class S, int N, class Index, Direction kDirection, bool kSpread, int kColumns, bool kLong>
+template <class S, int N, class Index, class Along, Direction kDirection, bool kSpread,
+          int kColumns, bool kLong>
 struct Site : Lanes<S, N> {
   using Real = Pack<S, N>;
   using Int = Pack<int, N>;
   static constexpr bool kLongSums = kLong;
 
-  const BasicAxis<Index> (&axes)[kAxes];
+  const Along (&axes)[kAxes];  // Each a DenseAxis or a SpacedAxis.
   Index inner;
   Index source_lane_step, target_lane_step;
   Index position[kAxes];
@@ -73,13 +86,10 @@ struct Site : Lanes<S, N> {
     TFOPS_KERNEL_CODE Int LoadCells(const Offset* offsets) const {
       const auto cells = LoadLanes(real, Opaque(offsets + site.source_image), source,
                                    site.source_lane_step, Offset{0});
-      return Generate<N>([&](int i) {
-        const int narrowed = static_cast<int>(cells[i]);
-        return narrowed == cells[i] ? narrowed : kNoCell;
-      });
+      return Generate<N>([&](int i) { return NarrowedCell(cells[i]); });
     }
-    TFOPS_KERNEL_CODE S InverseDivisor(bool count_padding) const {
-      return real ? Reciprocal(site.DivisorOf(d, h, w, count_padding)) : 0;
+    TFOPS_KERNEL_CODE S InverseDivisor(const Counting<S>& counting) const {
+      return real ? Reciprocal(site.DivisorOf(d, h, w, counting)) : 0;
     }
   };
 
@@ -91,14 +101,16 @@ struct Site : Lanes<S, N> {
     for (Index d = 0; d < reach[0].count; ++d) {
 #pragma unroll 1
       for (Index h = 0; h < reach[1].count; ++h) {
-        const Index row = ((reach[0].first + d) * height + reach[1].first + h) * width;
+        const Index slice = reach[0].first + d * axes[0].tap_step;
+        const Index line = reach[1].first + h * axes[1].tap_step;
+        const Index row = (slice * height + line) * width;
 #pragma unroll 1
         for (Index first = 0; first < reach[2].count; first += kColumns) {
 #pragma unroll
           for (int j = 0; j < kColumns; ++j) {
-            const Index w = first + j, column = reach[2].first + w;
+            const Index w = first + j, column = reach[2].first + w * axes[2].tap_step;
             visit(Tap{*this, j == 0 || w < reach[2].count, (row + column) * inner, Cell(d, h, w),
-                      reach[0].first + d, reach[1].first + h, column});
+                      slice, line, column});
           }
         }
       }
@@ -106,8 +118,8 @@ struct Site : Lanes<S, N> {
   }
 
   TFOPS_KERNEL_CODE int FirstCell() const { return Cell(0, 0, 0); }
-  TFOPS_KERNEL_CODE S Divisor(bool count_padding) const {
-    return DivisorOf(position[0], position[1], position[2], count_padding);
+  TFOPS_KERNEL_CODE S Divisor(const Counting<S>& counting) const {
+    return DivisorOf(position[0], position[1], position[2], counting);
   }
 
   template <class T>
@@ -150,16 +162,18 @@ struct Site : Lanes<S, N> {
     unsigned cell = 0;
 #pragma unroll
     for (int a = 0; a < kAxes; ++a) {
-      cell = cell * static_cast<unsigned>(axes[a].length) + static_cast<unsigned>(reach[a].cell) +
-             static_cast<unsigned>(steps[a]) * static_cast<unsigned>(CellStep<kDirection>(axes[a]));
+      cell = cell * static_cast<unsigned>(axes[a].CellRange()) +
+             static_cast<unsigned>(reach[a].cell) +
+             static_cast<unsigned>(steps[a]) * static_cast<unsigned>(axes[a].CellStep());
     }
     return static_cast<int>(cell);
   }
 
-  TFOPS_KERNEL_CODE S DivisorOf(Index d, Index h, Index w, bool count_padding) const {
-    return static_cast<S>(CountedCells(axes[0], d, count_padding) *
-                          CountedCells(axes[1], h, count_padding) *
-                          CountedCells(axes[2], w, count_padding));
+  TFOPS_KERNEL_CODE S DivisorOf(Index d, Index h, Index w, const Counting<S>& counting) const {
+    const Index cells = axes[0].CountedCells(d, counting.padding) *
+                        axes[1].CountedCells(h, counting.padding) *
+                        axes[2].CountedCells(w, counting.padding);
+    return counting.fixed != 0 ? counting.fixed : static_cast<S>(cells);
   }
 };
 

@@ -39,7 +39,8 @@ TFOPS_KERNEL_CODE Pack<T, N> Strided(const T (&elements)[kCount], int first) {
 // taps start `kLead` columns before `column`; along a row, lanes are `kStep` columns apart.
 template <class Tile, int kTaps, int kStep, int kLead, class T>
 TFOPS_KERNEL_CODE void LoadTaps(const T* image, int row, int column, int height, int width,
-                                int inner, T fill, Pack<T, Tile::kLanes> (&taps)[kTaps]) {
+                                int inner, T fill, Pack<T, Tile::kLanes> (&taps)[kTaps],
+                                int rate = 1) {
   constexpr int N = Tile::kLanes;
   const bool real_row = InRange(row, height);
   if constexpr (Tile::kAlongRow) {
@@ -59,7 +60,7 @@ TFOPS_KERNEL_CODE void LoadTaps(const T* image, int row, int column, int height,
   } else {
 #pragma unroll
     for (int j = 0; j < kTaps; ++j) {
-      const int at = column + j - kLead;
+      const int at = column + (j - kLead) * rate;
       taps[j] =
           LoadPackIf<N>(real_row && InRange(at, width), image + (row * width + at) * inner, fill);
     }

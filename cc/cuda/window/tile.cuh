@@ -4,6 +4,7 @@
 
 #include "cuda/device/launch.cuh"
 #include "cuda/device/staging.cuh"
+#include "window/spacing.h"
 
 namespace tfops::cuda {
 
@@ -17,6 +18,7 @@ struct Tile {
   static constexpr int kLanes = N;
   static constexpr bool kAlongRow = kAlongRowValue;
   static constexpr int kPad = kPadValue;
+  static constexpr bool kDilated = false;
   // Wide loads of a small window, which wait on memory and not on arithmetic.
   static constexpr bool kLight =
       N > 1 && kLength <= 3 && !(kStride == 1 && kAlongRow && sizeof(T) == 2);
@@ -37,6 +39,27 @@ struct Tile {
   static constexpr bool kMayStage = kStride == 1 ? kAlongRow || (N == 1 && kLength < 7)
                                                  : N == 1 && kDirection == Direction::kBackward;
 };
+
+// With stride 1, windows that lie the rate apart share cells as adjacent dense ones do, so those
+// make a strip.
+template <class T, int N>
+struct DilatedTile : Tile<T, 3, 1, N> {
+  static constexpr bool kDilated = true;
+  template <Direction>
+  static constexpr bool kMayStage = false;
+};
+
+// The positions between a tile's taps along an axis, and between the windows of its strip.
+template <class Tile, class Index>
+TFOPS_INLINE Index RateOf(const BasicAxis<Index>& axis) {
+  return Tile::kDilated ? axis.dilation : 1;
+}
+
+template <class Tile>
+TFOPS_KERNEL_CODE int CountedCellsOf(const BasicAxis<int>& axis, int window, bool count_padding) {
+  return Tile::kDilated ? DilatedCountedCells(axis, window, count_padding)
+                        : CountedCells(axis, window, count_padding);
+}
 
 struct TileGrid {
   BasicAxis<int> rows;
@@ -61,7 +84,8 @@ TFOPS_KERNEL_CODE TilePlace PlaceOf(int index, const TileGrid& grid) {
   TilePlace place;
   place.channel = Tile::kAlongRow ? 0 : PopCoordinate(index, grid.packs) * Tile::kLanes;
   place.column = PopCoordinate(index, grid.tiles_across) * (Tile::kAlongRow ? Tile::kLanes : 1);
-  place.row = PopCoordinate(index, grid.tiles_down) * Tile::kWindowRows;
+  const int strip = PopCoordinate(index, grid.tiles_down), phase = strip % RateOf<Tile>(grid.rows);
+  place.row = (strip - phase) * Tile::kWindowRows + phase;
   const int inner = Tile::kAlongRow ? 1 : grid.inner;
   place.input_image =
       int64_t{index} * (grid.rows.input * grid.columns.input * inner) + place.channel;
@@ -140,10 +164,26 @@ bool WithTile(const WindowPlan& plan, F&& visit) {
     const auto typed = [&](auto tile) { return visit(tag, tile); };
     found = WithTileOfWindow<T, 2, 2>(plan, typed) || WithTileOfWindow<T, 3, 2>(plan, typed) ||
             WithTileOfWindow<T, 3, 1>(plan, typed);
+    if constexpr (sizeof(T) <= 4) found = found || WithTileOfWindow<T, 5, 1>(plan, typed);
     if constexpr (sizeof(T) == 4) {
       found = found || WithTileOfWindow<T, 3, 3>(plan, typed) ||
-              WithTileOfWindow<T, 5, 3>(plan, typed) || WithTileOfWindow<T, 5, 1>(plan, typed) ||
-              WithTileOfWindow<T, 7, 1>(plan, typed);
+              WithTileOfWindow<T, 5, 3>(plan, typed) || WithTileOfWindow<T, 7, 1>(plan, typed);
+    }
+  });
+  return found;
+}
+
+// Like WithTile, with the dilated ones too.
+template <class F>
+bool WithAnyTile(const WindowPlan& plan, F&& visit) {
+  if (!plan.geometry.SquareWindow(Spacing::kDilated).Is(3, 1)) return WithTile(plan, visit);
+  bool found = false;
+  WithFloatType(plan.value_type, [&](auto tag) {
+    using T = typename decltype(tag)::Type;
+    if constexpr (constexpr int kChannels = 16 / sizeof(T); kChannels >= 4) {
+      const bool wide = plan.aligned && plan.geometry.inner % kChannels == 0;
+      found = ImageFitsInt(plan.geometry) &&
+              (wide ? visit(tag, DilatedTile<T, kChannels>{}) : visit(tag, DilatedTile<T, 1>{}));
     }
   });
   return found;
@@ -168,18 +208,19 @@ struct TileCounts {
                                 : windows(row);
     packs = Tile::kAlongRow ? 1 : geometry.inner / Tile::kLanes;
     across = CeilDiv<int64_t>(columns, Tile::kAlongRow ? Tile::kLanes : 1);
-    down = CeilDiv<int64_t>(windows(geometry.axes[1]), Tile::kWindowRows);
+    const int64_t rate = RateOf<Tile>(geometry.axes[1]);
+    down = CeilDiv(windows(geometry.axes[1]), Tile::kWindowRows * rate) * rate;
     threads = geometry.outer * down * across * packs;
     // A tile computes addresses for some rows past its image, though it loads none of them.
-    const int64_t overhang = (Tile::kWindowRows * Tile::kStride + Tile::kLength) * geometry.inner *
-                             (row.input + 2 * Tile::kLength);
+    const double overhang = 1.0 * (Tile::kWindowRows * Tile::kStride + Tile::kLength) * rate *
+                            geometry.inner * (row.input + 2 * row.Span());
     fit = threads < kIntRange && overhang < kIntRange / 2;
   }
 };
 
 template <Direction kDirection>
 bool TilesCover(const WindowPlan& plan) {
-  return WithTile(plan, [&](auto, auto tile) {
+  return WithAnyTile(plan, [&](auto, auto tile) {
     return TileCounts<decltype(tile), kDirection>(plan.geometry).fit;
   });
 }

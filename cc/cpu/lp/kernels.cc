@@ -1,0 +1,10 @@
+// Lp pooling's CPU kernels, in order.
+#include "ops/lp.h"
+
+namespace tfops::cpu::TFOPS_ISA {
+
+extern const Kernel<LpPlan> kLpGeneral;
+
+[[maybe_unused]] static const bool kListed = RegisterKernels(TFOPS_ISA_NAME, {kLpGeneral});
+
+}  // namespace tfops::cpu::TFOPS_ISA

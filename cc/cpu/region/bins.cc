@@ -1,0 +1,161 @@
+// The region ops, a box at a time, with vectors across channels. With channels first, the box's
+// cells of a few planes are first gathered into lanes.
+#include "cpu/region/tables.h"
+#include "cpu/simd/interleave.h"
+#include "cpu/workspace.h"
+#include "ops/pool.h"
+
+namespace tfops::cpu::TFOPS_ISA {
+namespace {
+
+// Channels of the image and of the box's result, `pitch` elements from one position to the next.
+template <class T>
+struct Channels {
+  const T* x;
+  int64_t origin, row_pitch;  // Cell (0, 0) is element `origin` of `x`, which may lie outside it.
+  int64_t pitch, count;
+  T* y;
+  int64_t* indices;  // May be null.
+};
+
+template <class T>
+class BoxPooler {
+  using S = ComputeType<T>;
+  using V = Simd<S>;
+
+ public:
+  BoxPooler(const RegionPlan& plan, const RegionTables<S>& tables) : plan_(plan), tables_(tables) {}
+
+  void Choose(int64_t box) {
+    bins_ = tables_.BinsOf(plan_, box);
+    if (!plan_.IsAlign()) return;
+    rows_.Fill(bins_, plan_.rows, plan_.height);
+    columns_.Fill(bins_ + plan_.rows, plan_.columns, plan_.width);
+  }
+
+  void Pool(const Channels<T> on) const {
+    for (int row = 0; row < plan_.rows; ++row) {
+      for (int column = 0; column < plan_.columns; ++column) {
+        const int64_t target = (int64_t{row} * plan_.columns + column) * on.pitch;
+        plan_.IsAlign() ? Align(on, rows_[row], columns_[column], target)
+                        : Maximum(on, bins_[row], bins_[plan_.rows + column], target);
+      }
+    }
+  }
+
+ private:
+  using Taps = typename TapLists<S>::List;
+
+  static TFOPS_INLINE void Align(const Channels<T>& on, Taps rows, Taps columns, int64_t target) {
+    const bool long_sums =
+        (rows.last - rows.first) + (columns.last - columns.first) > kMostPlainTerms;
+    const auto mean = [&](auto is_long, int64_t channel, int lanes) TFOPS_LAMBDA {
+      Sum<V, is_long> sum;
+      for (const auto& row : rows) {
+        const int64_t line = on.origin + row.cell * on.row_pitch + channel;
+        Sum<V, is_long> across;
+        for (const auto& column : columns) {
+          across.Add(column.weight * V::Load(on.x + (line + column.cell * on.pitch), lanes));
+        }
+        sum.Add(row.weight * across.Total());
+      }
+      return sum.Total();
+    };
+    ForEachVector<V::kLanes>(on.count, [&](int64_t channel, int lanes) TFOPS_LAMBDA {
+      V::Store(on.y + target + channel,
+               long_sums ? mean(std::true_type{}, channel, lanes)
+                         : mean(std::false_type{}, channel, lanes),
+               lanes);
+    });
+  }
+
+  TFOPS_INLINE void Maximum(const Channels<T>& on, const Bin<S> rows, const Bin<S> columns,
+                            int64_t target) const {
+    const bool empty = rows.begin >= rows.end || columns.begin >= columns.end;
+    const int width = plan_.width;
+    ForEachVector<V::kLanes>(on.count, [&](int64_t channel, int lanes) TFOPS_LAMBDA {
+      auto best = V::Splat(empty ? 0 : -INFINITY);
+      auto index = V::SplatInt(empty ? kNoCell : rows.begin * width + columns.begin);
+      for (int h = rows.begin; h < rows.end; ++h) {
+        for (int w = columns.begin; w < columns.end; ++w) {
+          const auto value =
+              V::Load(on.x + (on.origin + h * on.row_pitch + w * on.pitch + channel), lanes);
+          const auto wins = Beats(value, best);
+          best = V::Larger(value, best, wins);
+          index = V::Select(wins, V::SplatInt(h * width + w), index);
+        }
+      }
+      V::Store(on.y + target + channel, best, lanes);
+      if (on.indices) V::StoreCells(on.indices + target + channel, index, lanes);
+    });
+  }
+
+  const RegionPlan& plan_;
+  const RegionTables<S>& tables_;
+  const Bin<S>* bins_ = nullptr;
+  TapLists<S> rows_, columns_;
+};
+
+template <class T>
+void RunAs(const CallOf<RegionPlan>& call) {
+  constexpr int kLanes = Simd<ComputeType<T>>::kLanes;
+  const RegionPlan& plan = call.plan;
+  const auto tables = DescribeBoxes<ComputeType<T>>(call);
+  const int64_t channels = plan.channels, plane = int64_t{plan.height} * plan.width;
+  const int64_t bins = int64_t{plan.rows} * plan.columns;
+  const T* const x = call.buffers.Input<T>(0);
+  T* const y = call.buffers.Output<T>(0);
+  int64_t* const indices = call.buffers.Output<int64_t>(1);
+  const auto image_of = [&](int64_t box) { return Max<int64_t>(tables.footprints[box].image, 0); };
+  if (!plan.channels_first) {
+    return call.workers->Run(plan.boxes, 4 * bins * channels, [&](int64_t begin, int64_t end) {
+      BoxPooler<T> pooler(plan, tables);
+      for (int64_t box = begin; box < end; ++box) {
+        const int64_t result = box * bins * channels;
+        pooler.Choose(box);
+        pooler.Pool({x, image_of(box) * plane * channels, plan.width * channels, channels, channels,
+                     y + result, indices ? indices + result : nullptr});
+      }
+    });
+  }
+
+  int64_t area = 0;
+  for (int64_t box = 0; box < plan.boxes; ++box) {
+    const Footprint& cells = tables.footprints[box];
+    area = Max(area, int64_t{cells.bottom - cells.top} * (cells.right - cells.left));
+  }
+  // The boxes take turns on the same few planes, which then stay in the cache.
+  const int64_t tasks = CeilDiv<int64_t>(channels, kLanes) * plan.boxes;
+  call.workers->Run(tasks, 100 * bins + area, [&](int64_t begin, int64_t end) {
+    const Workspace patch(area * kLanes * sizeof(T)), values(bins * kLanes * sizeof(T));
+    const Workspace picks(indices ? bins * kLanes * sizeof(int64_t) : 0);
+    BoxPooler<T> pooler(plan, tables);
+    for (int64_t task = begin; task < end; ++task) {
+      const int64_t box = task % plan.boxes, channel = task / plan.boxes * kLanes;
+      const int planes = static_cast<int>(Min<int64_t>(channels - channel, kLanes));
+      const Footprint& cells = tables.footprints[box];
+      const int64_t width = cells.right - cells.left;
+      for (int64_t h = cells.top; h < cells.bottom; ++h) {
+        PlanesToLanes<kLanes>(
+            x + (image_of(box) * channels + channel) * plane + h * plan.width + cells.left,
+            patch.As<T>() + (h - cells.top) * width * kLanes, planes, plane, width);
+      }
+      pooler.Choose(box);
+      pooler.Pool({patch.As<T>(), -(cells.top * width + cells.left) * kLanes, width * kLanes,
+                   kLanes, kLanes, values.As<T>(), indices ? picks.As<int64_t>() : nullptr});
+      const int64_t result = (box * channels + channel) * bins;
+      LanesToPlanes<kLanes>(values.As<T>(), y + result, planes, bins, bins);
+      if (indices) LanesToPlanes<kLanes>(picks.As<int64_t>(), indices + result, planes, bins, bins);
+    }
+  });
+}
+
+void Run(const CallOf<RegionPlan>& call) {
+  WithFloatType(call.plan.value_type, [&](auto tag) { RunAs<typename decltype(tag)::Type>(call); });
+}
+
+}  // namespace
+
+extern constexpr Kernel<RegionPlan> kRegionBins{"bins", Run, nullptr, nullptr, RegionPlan::Scratch};
+
+}  // namespace tfops::cpu::TFOPS_ISA

@@ -1,0 +1,183 @@
+// The gradients of the region ops. A task owns a band of an image's rows in some channels, and adds
+// the boxes to it in order. It sums in double, as any number of boxes may lie over a cell.
+#include <algorithm>
+
+#include "cpu/region/tables.h"
+#include "cpu/simd/interleave.h"
+#include "cpu/workspace.h"
+
+namespace tfops::cpu::TFOPS_ISA {
+namespace {
+
+constexpr int64_t kBandBytes = 1 << 19;
+constexpr int64_t kMostChannels = 256;  // Of a task, with channels last.
+
+template <class T>
+class Band {
+  using S = ComputeType<T>;
+  using V = Simd<S>;
+  using Wide = Simd<double>;
+
+ public:
+  // Channels of a box's gradient, `pitch` elements from one bin to the next.
+  struct Source {
+    const T* dy;
+    const int64_t* indices;
+    int64_t pitch;
+  };
+
+  // `pitch` is a whole number of vectors.
+  Band(const RegionPlan& plan, int rows, int64_t pitch)
+      : plan_(plan), pitch_(pitch), sums_(int64_t{rows} * plan.width * pitch * sizeof(double)) {}
+
+  void Start(int top, int bottom, int64_t channels) {
+    top_ = top, bottom_ = bottom, channels_ = channels;
+  }
+
+  void Add(const Bin<S>* bins, const Source& source) {
+    if (plan_.IsAlign()) columns_.Fill(bins + plan_.rows, plan_.columns, plan_.width);
+    for (int row = 0; row < plan_.rows; ++row) {
+      for (int h = Max(bins[row].begin, top_); h < Min(bins[row].end, bottom_); ++h) {
+        const S weight = plan_.IsAlign() ? bins[row].Weight(h, plan_.height) : 1;
+        for (int column = 0; weight != 0 && column < plan_.columns; ++column) {
+          const int64_t bin = (int64_t{row} * plan_.columns + column) * source.pitch;
+          plan_.IsAlign()
+              ? AddShares(source.dy + bin, weight, h, columns_[column])
+              : AddPicks(source.dy + bin, source.indices + bin, h, bins[plan_.rows + column]);
+        }
+      }
+    }
+  }
+
+  // Writes the band, `pitch` elements from one cell to the next, and clears it.
+  void Finish(T* dx, int64_t pitch) {
+    for (int64_t cell = 0; cell < int64_t{bottom_ - top_} * plan_.width; ++cell) {
+      ForEachVector<V::kLanes>(channels_, [&](int64_t channel, int lanes) TFOPS_LAMBDA {
+        double* const sums = sums_.As<double>() + cell * pitch_ + channel;
+        const auto sum =
+            __builtin_convertvector(LoadBytes<Vector<double, V::kLanes>>(sums), typename V::Real);
+        std::memset(sums, 0, V::kLanes * sizeof(double));
+        V::Store(dx + cell * pitch + channel, sum, lanes);
+      });
+    }
+  }
+
+ private:
+  TFOPS_INLINE void AddTo(int h, int w, int64_t channel, typename V::Real term) {
+    double* const sums =
+        sums_.As<double>() + (int64_t{h - top_} * plan_.width + w) * pitch_ + channel;
+    struct Parts {
+      Wide::Real part[V::kLanes / Wide::kLanes];
+    };
+    const auto terms = BitCast<Parts>(__builtin_convertvector(term, Vector<double, V::kLanes>));
+#pragma GCC unroll 2
+    for (int i = 0; i < V::kLanes; i += Wide::kLanes) {
+      Wide::Store(sums + i, Wide::Load(sums + i) + terms.part[i / Wide::kLanes]);
+    }
+  }
+
+  TFOPS_INLINE void AddShares(const T* dy, S weight, int h, typename TapLists<S>::List taps) {
+    for (const auto tap : taps) {
+      ForEachVector<V::kLanes>(channels_, [&](int64_t channel, int lanes) TFOPS_LAMBDA {
+        AddTo(h, tap.cell, channel, weight * tap.weight * V::Load(dy + channel, lanes));
+      });
+    }
+  }
+
+  // Indices are only ever compared, so no value of theirs can reach outside a tensor.
+  TFOPS_INLINE void AddPicks(const T* dy, const int64_t* indices, int h, const Bin<S> columns) {
+    ForEachVector<V::kLanes>(channels_, [&](int64_t channel, int lanes) TFOPS_LAMBDA {
+      const auto gradient = V::Load(dy + channel, lanes);
+      const auto picks = V::LoadCells(indices + channel, lanes);
+      for (int w = columns.begin; w < columns.end; ++w) {
+        AddTo(h, w, channel,
+              V::Select(picks == V::SplatInt(h * plan_.width + w), gradient, V::Splat(0)));
+      }
+    });
+  }
+
+  const RegionPlan& plan_;
+  const int64_t pitch_;
+  const Workspace sums_;
+  TapLists<S> columns_;
+  int top_ = 0, bottom_ = 0;
+  int64_t channels_ = 0;
+};
+
+template <class S>
+void SortByImage(const RegionPlan& plan, const RegionTables<S>& tables) {
+  Footprint* const end =
+      std::copy_if(tables.footprints, tables.footprints + plan.boxes, tables.by_image,
+                   [](const Footprint& cells) { return cells.image >= 0; });
+  std::stable_sort(tables.by_image, end,
+                   [](const auto& a, const auto& b) { return a.image < b.image; });
+  const Footprint* next = tables.by_image;
+  for (int64_t image = 0; image <= plan.images; ++image) {
+    while (next < end && next->image < image) ++next;
+    tables.image_starts[image] = next - tables.by_image;
+  }
+}
+
+template <class T>
+void RunAs(const CallOf<RegionPlan>& call) {
+  constexpr int64_t kLanes = Simd<ComputeType<T>>::kLanes;
+  const RegionPlan& plan = call.plan;
+  const auto tables = DescribeBoxes<ComputeType<T>>(call);
+  SortByImage(plan, tables);
+  const bool gathers = plan.channels_first;
+  const int64_t channels = plan.channels, plane = int64_t{plan.height} * plan.width;
+  const int64_t bins = int64_t{plan.rows} * plan.columns;
+  const int64_t pitch = gathers ? kLanes : Min(CeilDiv(channels, kLanes) * kLanes, kMostChannels);
+  const int rows =
+      Min<int64_t>(Max<int64_t>(kBandBytes / 8 / (plan.width * pitch), 1), plan.height);
+  const int64_t bands = CeilDiv(plan.height, rows), blocks = CeilDiv(channels, pitch);
+  const T* const dy = call.buffers.Input<T>(0);
+  const int64_t* const indices = plan.IsAlign() ? nullptr : call.buffers.Input<int64_t>(1);
+  T* const dx = call.buffers.Output<T>(0);
+  const int64_t cycles = (int64_t{rows} * plan.width + plan.boxes / plan.images * bins) * pitch;
+  call.workers->Run(plan.images * blocks * bands, cycles, [&](int64_t begin, int64_t end) {
+    Band<T> band(plan, rows, pitch);
+    const Workspace values(gathers * Max(bins, int64_t{rows} * plan.width) * kLanes * sizeof(T));
+    const Workspace picks(gathers && indices ? bins * kLanes * sizeof(int64_t) : 0);
+    for (int64_t task = begin; task < end; ++task) {
+      const int top = task % bands * rows, bottom = Min(top + rows, plan.height);
+      const int64_t image = task / bands / blocks, channel = task / bands % blocks * pitch;
+      const int count = static_cast<int>(Min(channels - channel, pitch));
+      band.Start(top, bottom, gathers ? kLanes : count);
+      for (int64_t i = tables.image_starts[image]; i < tables.image_starts[image + 1]; ++i) {
+        const Footprint& cells = tables.by_image[i];
+        if (cells.bottom <= top || cells.top >= bottom) continue;
+        const int64_t first = cells.box * bins * channels + channel * (gathers ? bins : 1);
+        typename Band<T>::Source source{dy + first, indices ? indices + first : nullptr, channels};
+        if (gathers) {
+          PlanesToLanes<kLanes>(source.dy, values.As<T>(), count, bins, bins);
+          if (indices)
+            PlanesToLanes<kLanes>(source.indices, picks.As<int64_t>(), count, bins, bins);
+          source = {values.As<T>(), picks.As<int64_t>(), kLanes};
+        }
+        band.Add(tables.BinsOf(plan, cells.box), source);
+      }
+      const int64_t first_cell = int64_t{top} * plan.width;
+      if (!gathers) {
+        band.Finish(dx + (image * plane + first_cell) * channels + channel, channels);
+        continue;
+      }
+      band.Finish(values.As<T>(), kLanes);
+      LanesToPlanes<kLanes>(values.As<T>(), dx + (image * channels + channel) * plane + first_cell,
+                            count, plane, int64_t{bottom - top} * plan.width);
+    }
+  });
+}
+
+void Run(const CallOf<RegionPlan>& call) {
+  WithFloatType(call.plan.value_type, [&](auto tag) { RunAs<typename decltype(tag)::Type>(call); });
+}
+
+bool Covers(const RegionPlan& plan) { return plan.IsGradient(); }
+
+}  // namespace
+
+extern constexpr Kernel<RegionPlan> kRegionGrad{"gradient", Run, nullptr, Covers,
+                                                RegionPlan::Scratch};
+
+}  // namespace tfops::cpu::TFOPS_ISA

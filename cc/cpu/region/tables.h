@@ -1,0 +1,62 @@
+// What the CPU's region kernels share: the boxes' tables, and a bin's taps.
+#pragma once
+
+#include <vector>
+
+#include "ops/region.h"
+
+namespace tfops::cpu::TFOPS_ISA {
+
+// Throws for a box that is not valid.
+template <class S>
+RegionTables<S> DescribeBoxes(const CallOf<RegionPlan>& call) {
+  const RegionPlan& plan = call.plan;
+  const RegionTables<S> tables(plan, call.buffers.scratch);
+  call.workers->Run(plan.boxes, 100 * (plan.rows + plan.columns), [&](int64_t begin, int64_t end) {
+    for (int64_t box = begin; box < end; ++box) {
+      const S* const corners = call.buffers.Input<S>(plan.BoxesInput()) + 4 * box;
+      const int64_t image = call.buffers.Input<int64_t>(plan.BoxesInput() + 1)[box];
+      if (tables.Describe(plan, box, corners, image)) continue;
+      Require(image >= 0 && image < plan.images, "`box_indices` must lie in [0, ", plan.images,
+              "), the images of `x`. Received: box_indices[", box, "]=", image);
+      Fail(Status::Code::kInvalidArgument, "`boxes` must be finite. Received: boxes[", box, "]=[",
+           corners[0], ", ", corners[1], ", ", corners[2], ", ", corners[3], "]");
+    }
+  });
+  return tables;
+}
+
+// The cells that have a weight in each of a run of aligning bins.
+template <class S>
+class TapLists {
+ public:
+  struct Tap {
+    int cell;
+    S weight;
+  };
+  struct List {
+    const Tap *first, *last;
+    const Tap* begin() const { return first; }
+    const Tap* end() const { return last; }
+  };
+
+  void Fill(const Bin<S>* bins, int count, int size) {
+    taps_.clear(), starts_.assign(1, 0);
+    for (const Bin<S>* bin = bins; bin < bins + count; ++bin) {
+      for (int tap = 0; tap < bin->Taps(); ++tap) {
+        const int cell = bin->CellOf(tap, size);
+        if (const S weight = bin->Weight(cell, size); weight != 0) taps_.push_back({cell, weight});
+      }
+      starts_.push_back(taps_.size());
+    }
+  }
+  List operator[](int bin) const {
+    return {taps_.data() + starts_[bin], taps_.data() + starts_[bin + 1]};
+  }
+
+ private:
+  std::vector<Tap> taps_;
+  std::vector<size_t> starts_;
+};
+
+}  // namespace tfops::cpu::TFOPS_ISA

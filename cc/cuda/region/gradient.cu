@@ -1,0 +1,189 @@
+// The gradients of the region ops, with no atomics. A warp owns a few cells of a row, each lane in
+// its own channels, and gathers from its image's boxes in order. The lanes share the search.
+#include "cuda/region/tables.cuh"
+
+namespace tfops::cuda {
+namespace {
+
+constexpr unsigned kAllLanes = ~0u;
+constexpr int kCells = 8;
+
+// Calls visit(lane) for each set bit, in order.
+template <class F>
+TFOPS_KERNEL_CODE void ForEachLane(unsigned lanes, F&& visit) {
+  for (; lanes; lanes &= lanes - 1) visit(__ffs(lanes) - 1);
+}
+
+// A warp for each image, and one more that finds where the last ends.
+template <class S>
+__global__ void SortByImage(const RegionTables<S> tables,
+                            const __grid_constant__ RegionSettings settings) {
+  const int64_t image = ThreadIndex<int64_t>() / kWarp;
+  const int lane = threadIdx.x % kWarp;
+  if (image > settings.images) return;
+  const auto image_of = [&](int64_t box) {
+    return box < settings.boxes ? __ldg(&tables.footprints[box].image) : -1;
+  };
+  int64_t next = 0;
+#pragma unroll 8
+  for (int64_t box = lane; box < settings.boxes; box += kWarp)
+    next += image_of(box) >= 0 && image_of(box) < image;
+  for (int step = kWarp / 2; step > 0; step /= 2) next += __shfl_xor_sync(kAllLanes, next, step);
+  if (lane == 0) tables.image_starts[image] = next;
+  constexpr int kInFlight = 8;
+  for (int64_t first = 0; first < settings.boxes; first += kInFlight * kWarp) {
+    const auto own =
+        Generate<kInFlight>([&](int i) { return image_of(first + i * kWarp + lane) == image; });
+#pragma unroll
+    for (int i = 0; i < kInFlight; ++i) {
+      const unsigned found = __ballot_sync(kAllLanes, own[i]);
+      if (own[i])
+        tables.by_image[next + __popc(found & ((1u << lane) - 1))] =
+            tables.footprints[first + i * kWarp + lane];
+      next += __popc(found);
+    }
+  }
+}
+
+template <class T, bool kPacked, bool kAlign>
+class Cells {
+  static constexpr int N = kRegionLanes<T>;
+  using S = ComputeType<T>;
+  using V = Lanes<S, N>;
+
+ public:
+  TFOPS_KERNEL_CODE Cells(const RegionSettings& settings, int h, int left, int64_t channel)
+      : settings_(settings), h_(h), left_(left), lane_(threadIdx.x % kWarp), channel_(channel) {}
+
+  TFOPS_KERNEL_CODE bool Meet(int top, int bottom, int left, int right) const {
+    return top <= h_ && h_ < bottom && left < left_ + kCells && left_ < right;
+  }
+
+  TFOPS_KERNEL_CODE void AddBox(const T* dy, const int64_t* indices, int64_t box,
+                                const Bin<S>* bins) {
+    const int rows = settings_.rows, columns = settings_.columns;
+    const ChannelsOf<N, kPacked> source(settings_, box, int64_t{rows} * columns, channel_);
+    for (int first_row = 0; first_row < rows; first_row += kWarp) {
+      const Bin<S> row = first_row + lane_ < rows ? bins[first_row + lane_] : Bin<S>{};
+      const S weight = kAlign ? row.Weight(h_, settings_.height) : row.begin <= h_ && h_ < row.end;
+      const unsigned over = __ballot_sync(kAllLanes, weight != 0);
+      for (int first = 0; over && first < columns; first += kWarp) {
+        const Bin<S>* const column = bins + rows + first;
+        const bool meets =
+            first + lane_ < columns && Meet(h_, h_ + 1, column[lane_].begin, column[lane_].end);
+        ForEachLane(__ballot_sync(kAllLanes, meets), [&](int j) {
+          const auto bin_of = [&](int i) { return int64_t{first_row + i} * columns + first + j; };
+          if constexpr (kAlign) {
+            auto gradient = V::Splat(0);
+            ForEachLane(over, [&](int i) {
+              gradient = gradient + V::Splat(__shfl_sync(kAllLanes, weight, i)) *
+                                        Widen(source.LoadIf(true, dy, bin_of(i), T{}));
+            });
+            AddShares(column[j], gradient);
+          } else {
+            ForEachLane(over, [&](int i) {
+              AddPicks(column[j], Widen(source.LoadIf(true, dy, bin_of(i), T{})),
+                       source.LoadIf(true, indices, bin_of(i), int64_t{kNoCell}));
+            });
+          }
+          // Any number of boxes may lie over a cell.
+          if (++terms_ % 64 != 0) return;
+#pragma unroll
+          for (int c = 0; c < kCells; ++c) Sum<V, true>::Carry(totals_[c], sums_[c]);
+        });
+      }
+    }
+  }
+
+  TFOPS_KERNEL_CODE void Store(T* dx, int64_t image) const {
+    const ChannelsOf<N, kPacked> target(settings_, image, settings_.height * settings_.width,
+                                        channel_);
+#pragma unroll
+    for (int c = 0; c < kCells; ++c) {
+      if (left_ + c < settings_.width)
+        target.Store(dx, h_ * settings_.width + left_ + c, Narrow<T>(totals_[c] + sums_[c]));
+    }
+  }
+
+ private:
+  TFOPS_KERNEL_CODE void AddShares(const Bin<S> column, const typename V::Real& gradient) {
+    const S own = column.Weight(left_ + lane_ % kCells, settings_.width);
+#pragma unroll
+    for (int c = 0; c < kCells; ++c) {
+      const S weight = __shfl_sync(kAllLanes, own, c);
+      if (weight != 0) sums_[c] = sums_[c] + V::Splat(weight) * gradient;
+    }
+  }
+
+  // Indices are only ever compared, so no value of theirs can reach outside a tensor.
+  TFOPS_KERNEL_CODE void AddPicks(const Bin<S>& column, const typename V::Real& gradient,
+                                  const Pack<int64_t, N>& picks) {
+    const int row = h_ * settings_.width;
+#pragma unroll
+    for (int i = 0; i < N; ++i) {
+      const int pick = NarrowedCell(picks[i]);
+      const int cell =
+          pick >= row + column.begin && pick < row + column.end ? pick - row - left_ : -1;
+#pragma unroll
+      for (int c = 0; c < kCells; ++c) {
+        if (cell == c) sums_[c][i] += gradient[i];
+      }
+    }
+  }
+
+  const RegionSettings& settings_;
+  const int h_, left_, lane_;
+  const int64_t channel_;
+  unsigned terms_ = 0;
+  typename V::Real sums_[kCells] = {}, totals_[kCells] = {};
+};
+
+template <class T, bool kPacked, bool kAlign>
+__global__ void __launch_bounds__(kBlockThreads, 2)
+    GatherBoxes(const T* dy, const int64_t* indices, T* dx,
+                const RegionTables<ComputeType<T>> tables,
+                const __grid_constant__ RegionSettings settings, const Divisor<int64_t> rows,
+                const Divisor<int64_t> runs, const Divisor<int64_t> slices) {
+  const int lane = threadIdx.x % kWarp;
+  // A block's warps lie one under the other, where they read much the same bins.
+  int64_t image = ThreadIndex<int64_t>() / kWarp;
+  const int h = PopCoordinate(image, rows), left = PopCoordinate(image, runs) * kCells;
+  const int64_t channel = (PopCoordinate(image, slices) * kWarp + lane) * kRegionLanes<T>;
+  if (image >= settings.images) return;
+  Cells<T, kPacked, kAlign> cells(settings, h, left, channel);
+  const int64_t end = tables.image_starts[image + 1];
+  for (int64_t first = tables.image_starts[image]; first < end; first += kWarp) {
+    const Footprint own = first + lane < end ? tables.by_image[first + lane] : Footprint{};
+    ForEachLane(__ballot_sync(kAllLanes, cells.Meet(own.top, own.bottom, own.left, own.right)),
+                [&](int found) {
+                  const int64_t box = __shfl_sync(kAllLanes, own.box, found);
+                  cells.AddBox(dy, indices, box, tables.BinsOf(settings, box));
+                });
+  }
+  cells.Store(dx, image);
+}
+
+void Run(const CallOf<RegionPlan>& call) {
+  const RegionSettings settings = call.plan;
+  WithChannels(call.plan, [&](auto tag, auto packed) {
+    using T = typename decltype(tag)::Type;
+    constexpr bool kPacked = decltype(packed)::value;
+    const auto tables = DescribeBoxes<ComputeType<T>>(call);
+    Launch(SortByImage<ComputeType<T>>, (settings.images + 1) * kWarp, call.stream, tables,
+           settings);
+    const Divisor<int64_t> rows(settings.height), runs(CeilDiv(settings.width, kCells));
+    const Divisor<int64_t> slices(CeilDiv<int64_t>(settings.channels, kWarp * kRegionLanes<T>));
+    Launch(settings.IsAlign() ? GatherBoxes<T, kPacked, true> : GatherBoxes<T, kPacked, false>,
+           settings.images * slices.value * runs.value * rows.value * kWarp, call.stream,
+           call.buffers.Input<T>(0), call.buffers.Input<int64_t>(1), call.buffers.Output<T>(0),
+           tables, settings, rows, runs, slices);
+  });
+}
+
+bool Covers(const RegionPlan& plan) { return plan.IsGradient(); }
+
+}  // namespace
+
+extern const Kernel<RegionPlan> kRegionGrad{"gradient", Run, nullptr, Covers, RegionPlan::Scratch};
+
+}  // namespace tfops::cuda
