@@ -25,6 +25,7 @@ from keras_layers.caffe._net.names import accept_caffe_names, plain_name
 from keras_layers.caffe._net.parameters import Parameters
 from keras_layers.caffe._options import Options
 from keras_layers.caffe._problems import CaffeError, Problem, file_error, in_file_order, quote
+from keras_layers.caffe._read.blocks import Net
 from keras_layers.caffe._read.prototxt import read_net
 from keras_layers.caffe._read.source import Source
 from keras_layers.caffe._read.weights import read_weights
@@ -47,8 +48,8 @@ class Plan:
         warnings: What its user should know.
     """
 
-    def __init__(self, prototxt: Source, weights: Source | None, options: Options) -> None:
-        self.net = read_net(prototxt, options.custom_layers)
+    def __init__(self, net: Source | Net, weights: Source | None, options: Options) -> None:
+        self.net = net if isinstance(net, Net) else read_net(net, options.custom_layers)
         file = None if weights is None else read_weights(weights)
         self._types = types_in(self.net, options)
         self.graph = trace(self.net, self._types, options)
@@ -186,11 +187,14 @@ class Plan:
             if blob == layer.tops[0] and (steps := preprocessing(layer))
         }
 
-    def build(self, free_size: bool = True) -> tuple[keras.Model, list[Problem]]:
+    def build(
+        self, free_size: bool = True, kind: Callable[..., keras.Model] = keras.Model
+    ) -> tuple[keras.Model, list[Problem]]:
         """Makes the model, and returns it with all that its user should know.
 
         Args:
             free_size: Whether to leave the image size free where the net allows.
+            kind: Makes the model from its inputs, outputs and name.
         """
         if self.problems:
             raise CaffeError(self.net.path, self.problems)
@@ -203,7 +207,7 @@ class Plan:
         tensors = made.tensors | made.without_layout
         outputs = {name: tensors[value] for name, value in self.graph.outputs.items()}
         assemble = functools.partial(
-            keras.Model,
+            kind,
             inputs[0] if len(inputs) == 1 else inputs,
             outputs if len(outputs) > 1 else next(iter(outputs.values())),
             name=plain_name(self.net.header.message.name or "caffe_net"),

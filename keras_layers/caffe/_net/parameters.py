@@ -34,6 +34,7 @@ class Parameter:
         permissive: Whether its users may see it in different shapes.
         stored: Its value in the weights file, the prototxt or `blobs`.
         origin: Which of those, for a message.
+        variable: The Keras variable that holds it, once the model is built.
     """
 
     users: list[Layer] = field(default_factory=list)
@@ -42,6 +43,7 @@ class Parameter:
     permissive: bool = False
     stored: np.ndarray | None = None
     origin: str = "the weights file"
+    variable: Any = None
 
     def fault(self, shape: Shape, filler: Any = None) -> str | None:
         """Why it cannot have a value of `shape`, in which `None` matches any size."""

@@ -22,11 +22,16 @@ def read_net(source: Source, custom_types: Collection[str] = ()) -> Net:
 
     In a layer of one of `custom_types`, the forks' fields stay unknown.
     """
-    path, fields = source.name, syntax.read_fields(source)
+    return net_from_fields(source.name, syntax.read_fields(source), custom_types)
+
+
+def net_from_fields(path: str, fields: list[Field], custom_types: Collection[str] = ()) -> Net:
+    """The net in a file's fields, or in a block of a solver's."""
     layer_fields = [field for field in fields if field.name in _LAYER_MESSAGES]
     if not layer_fields:
         if any(field.name in _SOLVER_FIELDS for field in fields):
-            raise file_error(path, "this is a solver, not a net; pass the file that it names")
+            remedy = "pass the file that it names, or use `load_solver`"
+            raise file_error(path, f"this is a solver, not a net; {remedy}")
         raise file_error(path, "the file has no layers; is it truncated, or not a Caffe net?")
     if len(layer_fields) > _limits.LAYERS:
         message = f"the net has {len(layer_fields):,} layers; the limit is {_limits.LAYERS:,}"
@@ -43,7 +48,7 @@ def read_net(source: Source, custom_types: Collection[str] = ()) -> Net:
         is_custom = any(
             f.name == "type" and f.quoted and f.value in custom_types for f in field.value
         )
-        _fill(layer, layer.message, field.value, left_out=schema.FORK_FIELDS if is_custom else ())
+        fill(layer, layer.message, field.value, left_out=schema.FORK_FIELDS if is_custom else ())
         if max(len(layer.message.bottom), len(layer.message.top)) > _limits.BLOBS_PER_LAYER:
             message = f"a layer has more blobs than the limit of {_limits.BLOBS_PER_LAYER:,}"
             raise file_error(path, message, field.line)
@@ -52,18 +57,19 @@ def read_net(source: Source, custom_types: Collection[str] = ()) -> Net:
         layers = upgrade.upgrade_layers(layers)
 
     header = Block(schema.new_message("Header"), line=1)
-    _fill(header, header.message, [f for f in fields if f.name not in _LAYER_MESSAGES])
+    fill(header, header.message, [f for f in fields if f.name not in _LAYER_MESSAGES])
     input_lines = [field.line for field in fields if field.name == "input"]
     return Net(path, header, upgrade.input_layers(header, input_lines) + layers)
 
 
-def _fill(
+def fill(
     block: Block,
     message: Any,
     fields: list[Field],
     prefix: str = "",
     left_out: Collection[str] = (),
 ) -> None:
+    """Stores fields in a message of `block`, which keeps whatever does not fit."""
     for field in fields:
         path = prefix + field.name
         descriptor = message.DESCRIPTOR.fields_by_name.get(field.name)
@@ -78,7 +84,7 @@ def _fill(
             child = child.add() if repeated else child
             child.SetInParent()
             if descriptor.message_type.name != "Ignored":
-                _fill(block, child, field.value, f"{path}.", left_out)
+                fill(block, child, field.value, f"{path}.", left_out)
         elif not _set_value(message, descriptor, field, repeated):
             found = quote(field.value) if isinstance(field.value, str) else "a block"
             found = f"the string {found}" if field.quoted else found

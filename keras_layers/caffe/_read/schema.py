@@ -36,6 +36,9 @@ _ENUMS = {
     "Normalization": "FULL VALID BATCH_SIZE NONE",
     "HingeNorm": "L1=1 L2",
     "CodeType": "CORNER=1 CENTER_SIZE CORNER_SIZE",
+    "SolverType": "SGD NESTEROV ADAGRAD RMSPROP ADADELTA ADAM",
+    "SolverMode": "CPU GPU",
+    "SnapshotFormat": "HDF5 BINARYPROTO",
     "BNMode": "LEARN INFERENCE",
     "V1Type": """NONE ACCURACY BNLL CONCAT CONVOLUTION DATA DROPOUT EUCLIDEAN_LOSS FLATTEN
         HDF5_DATA HDF5_OUTPUT IM2COL IMAGE_DATA INFOGAIN_LOSS INNER_PRODUCT LRN
@@ -173,6 +176,17 @@ _MESSAGES = {
         det_fg_fraction:double det_context_pad:uint32 det_crop_mode:string new_num:int32
         new_channels:int32 new_height:int32 new_width:int32 shuffle_images:bool concat_dim:uint32
         hdf5_output_param:hdf5_output_param""",
+    # All of a solver but the nets written inside it. The last three fields are SSD's, for testing.
+    "Solver": """net:string train_net:string test_net:string[] train_state:State test_state:State[]
+        weights:string[] type:string=SGD solver_type:SolverType base_lr:double lr_policy:string
+        gamma:double power:double stepsize:int32 stepvalue:int32[] max_iter:int32 iter_size:int32=1
+        momentum:double momentum2:double=0.999 delta:double=1e-8 rms_decay:double
+        weight_decay:double regularization_type:string=L2 clip_gradients:double=-1
+        test_iter:int32[] test_interval:int32 test_compute_loss:bool test_initialization:bool
+        display:int32 average_loss:int32 debug_info:bool snapshot:int32 snapshot_prefix:string
+        snapshot_diff:bool snapshot_format:SnapshotFormat snapshot_after_train:bool
+        solver_mode:SolverMode device_id:int32 random_seed:int64 layer_wise_reduce:bool
+        eval_type:string ap_version:string show_per_class_result:bool""",
     # Of a weights file Caffe reads only names and blobs. Packed numbers stay bytes, for NumPy.
     "PackedBlob": f"""{_BLOB_SHAPE} data:bytes[]@5 double_data:bytes[]@8 raw_data_type:int32@10
         raw_data:bytes@12""",

@@ -199,7 +199,10 @@ class LayerContext:
         if not self._workspace.allocate:
             return _output_without_building(layer, inputs)
         if holder is layer:
-            return _call_with_values(layer, inputs, [weight.value() for weight in weights])
+            outputs = _call_with_values(layer, inputs, [weight.value() for weight in weights])
+            for weight, variable in zip(weights, layer.weights, strict=True):
+                weight.parameter.variable = variable
+            return outputs
         outputs = holder(inputs)
         # The name still leads to this layer's own result.
         return keras.layers.Identity(name=layer.name)(outputs) if is_main else outputs
