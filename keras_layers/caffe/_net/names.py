@@ -67,7 +67,7 @@ def get_layer(model: keras.Model, name: str) -> keras.layers.Layer:
         ValueError: The model has no such layer.
     """
     layers = {layer.name: layer for layer in model.layers}
-    for candidate in (_marked_name(name), plain_name(name)):
+    for candidate in (_marked_name(name), plain_name(name), plain_name(name).replace(".", "_")):
         if candidate in layers:
             return layers[candidate]
     raise ValueError(f"`name` must be the Caffe name of a layer in use. Received: name={name!r}")
@@ -84,7 +84,7 @@ def accept_caffe_names(model: keras.Model) -> None:
         if isinstance(name, str) and index is None:
             # A layer whose own name is valid is marked if an input has that name too.
             is_marked = _marked_name(name) in (layer.name for layer in self.layers)
-            if is_marked or plain_name(name) != name:
+            if is_marked or plain_name(name) != name or "." in name:
                 return get_layer(self, name)
         return type(self).get_layer(self, name, index)
 

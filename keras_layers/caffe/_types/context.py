@@ -195,6 +195,8 @@ class LayerContext:
         layer.name = self.name if is_main else self._workspace.names.unused(f"{self.name}.{role}")
         if not weights:
             return layer(inputs)
+        if "." in layer.name and keras.config.backend() == "torch":  # No parameter may have one.
+            layer.name = self._workspace.names.unused(layer.name.replace(".", "_"))
         holder = self._holder(layer, weights)
         if not self._workspace.allocate:
             return _output_without_building(layer, inputs)
