@@ -12,6 +12,7 @@ from keras_layers.caffe._api import inspect, load, read_mean
 from keras_layers.caffe._model.report import LayerReport, Report
 from keras_layers.caffe._net.names import get_layer
 from keras_layers.caffe._problems import CaffeError, CaffeWarning, Problem
+from keras_layers.caffe._solver.loading import load_solver
 from keras_layers.caffe._types.context import LayerContext
 
 __all__ = [
@@ -25,5 +26,6 @@ __all__ = [
     "inspect",
     "layers",
     "load",
+    "load_solver",
     "read_mean",
 ]

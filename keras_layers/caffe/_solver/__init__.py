@@ -1,0 +1,1 @@
+"""Fine-tuning as Caffe does: from a solver to a compiled model."""

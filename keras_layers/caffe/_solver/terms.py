@@ -1,0 +1,153 @@
+"""A net's losses and accuracies: what each layer's settings mean, and what it reads."""
+
+import math
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from typing import Any
+
+from keras_layers.caffe._net.graph import Node, Value
+from keras_layers.caffe._options import Options
+from keras_layers.caffe._problems import Problem, quote
+from keras_layers.caffe._read.blocks import Layer
+from keras_layers.caffe._read.schema import enum_name
+from keras_layers.caffe._solver.losses import LOSSES
+
+
+@dataclass
+class Term:
+    """A loss or an accuracy. Saved models hold these fields, so they may not change.
+
+    Attributes:
+        name: The name of its metric.
+        type: "Accuracy", or a key of `LOSSES`.
+        weight: Its share of the net's loss.
+        bottoms: The blobs that it reads.
+        settings: The further arguments of its function.
+        stopped: Those of its bottoms, by position, that get no gradient.
+    """
+
+    name: str
+    type: str
+    weight: float
+    bottoms: list[str]
+    settings: dict[str, Any] = field(default_factory=dict)
+    stopped: list[int] = field(default_factory=list)
+
+
+@dataclass
+class Judge:
+    """A term, with its place in the net."""
+
+    term: Term
+    layer: Layer
+    values: list[Value]
+
+
+def judges_in(
+    nodes: list[Node], options: Options, problems: list[Problem], warnings: list[Problem]
+) -> list[Judge]:
+    """The losses and accuracies among the layers of the training net."""
+    judges = []
+    past_a_loss: set[Node] = set()
+    for node in nodes:
+        layer = node.layer
+        is_built_in = layer.type not in options.custom_layers
+        is_judge = is_built_in and (layer.type.endswith("Loss") or layer.type == "Accuracy")
+        is_past = not past_a_loss.isdisjoint(node.parents)
+        if is_judge or is_past:
+            past_a_loss.add(node)
+        weights = list(layer.message.loss_weight) or [1.0] * layer.type.endswith("Loss")
+        if not (is_judge or any(weights)):
+            continue
+        try:
+            if is_past:
+                raise ValueError("a loss that is computed from a loss or accuracy is not supported")
+            _check_weights(layer)
+            is_term = is_judge or (is_built_in and layer.type == "Reduction")
+            judges += [judge_of(node, weights)] if is_term else _sums(node, weights)
+            problems += node.problems + (layer.syntax_problems() if is_term else [])
+        except ValueError as error:
+            if any(weights):
+                problems.append(layer.problem(str(error)))
+            else:
+                warnings.append(layer.problem(f"it is left out of the metrics: {error}"))
+    return judges
+
+
+def _check_weights(layer: Layer) -> None:
+    weights = layer.message.loss_weight
+    if weights and len(weights) != max(len(layer.tops), 1):
+        raise ValueError(f"it has {len(weights)} values of loss_weight for {len(layer.tops)} tops")
+    if not all(map(math.isfinite, weights)):
+        raise ValueError(f"loss_weight must be finite, not {list(weights)}")
+
+
+def _sums(node: Node, weights: list[float]) -> Iterator[Judge]:
+    """Any top with a loss_weight is a loss: the sum of its values."""
+    if not node.tops:
+        raise ValueError("it has no top")
+    for top, weight in zip(node.tops, weights, strict=False):
+        if weight:
+            yield Judge(Term(top.blob, "Reduction", weight, [top.blob]), node.layer, [top])
+
+
+def judge_of(node: Node, weights: list[float]) -> Judge:
+    """Raises a ValueError for a layer that cannot be honoured."""
+    layer = node.layer
+    if layer.type not in (*LOSSES, "Accuracy"):
+        known = ", ".join(kind for kind in LOSSES if kind.endswith("Loss"))
+        raise ValueError(f"unsupported loss {quote(layer.type)}; it may be {known}")
+    count = {"ContrastiveLoss": 3, "Reduction": 1}.get(layer.type, 2)
+    if len(layer.bottoms) != count:
+        raise ValueError(f"it takes {count} bottoms, not {len(layer.bottoms)}")
+    if any(weights[layer.type != "Accuracy" :]):
+        raise ValueError("it has a loss_weight on a top that has no gradient in Caffe")
+    propagates = layer.message.propagate_down
+    term = Term(
+        name=(layer.tops or [layer.name or "loss"])[0],
+        type=layer.type,
+        weight=weights[0] if weights else 0.0,
+        bottoms=layer.bottoms,
+        settings=_settings(layer),
+        stopped=[index for index, flag in enumerate(propagates) if not flag],
+    )
+    return Judge(term, layer, [value for value in node.bottoms if value])
+
+
+def _settings(layer: Layer) -> dict[str, Any]:
+    message = layer.message
+    loss, accuracy = message.loss_param, message.accuracy_param
+    reduction, contrastive = message.reduction_param, message.contrastive_loss_param
+    by_type: dict[str, dict[str, Any]] = {
+        "SoftmaxWithLoss": {"axis": message.softmax_param.axis, **_counting(loss, "VALID")},
+        "SigmoidCrossEntropyLoss": _counting(loss, "BATCH_SIZE"),
+        "EuclideanLoss": {},
+        "HingeLoss": {"norm": enum_name(message.hinge_loss_param, "norm")},
+        "ContrastiveLoss": {
+            "margin": contrastive.margin,
+            "legacy_version": contrastive.legacy_version,
+        },
+        "Reduction": {
+            "operation": enum_name(reduction, "operation"),
+            "axis": reduction.axis,
+            "coeff": reduction.coeff,
+        },
+        "Accuracy": {
+            "axis": accuracy.axis,
+            "top_k": accuracy.top_k,
+            "ignore_label": _ignored(accuracy),
+        },
+    }
+    return by_type[layer.type]
+
+
+def _ignored(settings: Any) -> int | None:
+    return settings.ignore_label if settings.HasField("ignore_label") else None
+
+
+def _counting(settings: Any, normalization: str) -> dict[str, Any]:
+    if settings.HasField("normalization"):
+        normalization = enum_name(settings, "normalization")
+    elif settings.HasField("normalize"):  # its older form
+        normalization = "VALID" if settings.normalize else "BATCH_SIZE"
+    return {"ignore_label": _ignored(settings), "normalization": normalization}
