@@ -83,8 +83,11 @@ def _dense(name, bottom, units, specs):
 
 def _trunk(rng):
     """Makes the blobs `map`, of the image's size, and `features`."""
-    net = _conv("conv", "data", 4, "param { lr_mult: 1 } param { lr_mult: 2 decay_mult: 0 }")
-    if rng.random() < 0.4:
+    is_normalized = rng.random() < 0.4
+    # The gradient of a bias before a BatchNorm is all rounding error, which Adam magnifies.
+    bias = f"param {{ lr_mult: {0 if is_normalized else 2} decay_mult: 0 }}"
+    net = _conv("conv", "data", 4, f"param {{ lr_mult: 1 }} {bias}")
+    if is_normalized:
         net += layer("BatchNorm", "bn", "conv", "conv")
         scale = f"scale_param {{ bias_term: true }} {_specs(rng)}"
         net += layer("Scale", "scale", "conv", "conv", scale)

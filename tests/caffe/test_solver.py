@@ -190,8 +190,11 @@ def test_a_layer_that_the_weights_lack_starts_anew():
         load(weights=caffemodel({"another": FC}))
 
 
-def test_a_python_data_layer_is_an_input():
-    net = layer("Python", "feed", tops="data label") + dense("fc", "data", 3) + LOSS
+def test_a_forks_data_layer_is_an_input():
+    feed = layer(
+        "DenseImageData", "feed", "", "data label", "dense_image_data_param { shuffle: 1 }"
+    )
+    net = feed + dense("fc", "data", 3) + LOSS
     with pytest.warns(caffe.CaffeWarning, match="is not run"):
         assert loss_of(load(net, input_shape=(2,))) == pytest.approx(ENTROPY, 1e-5)
 

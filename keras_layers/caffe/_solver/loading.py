@@ -107,9 +107,8 @@ def _prepare(net: Net, options: Options, has_weights: bool) -> list[Problem]:
     """Rewrites what training reads otherwise than `load` does, and returns the warnings."""
     notes = []
     for layer in net.layers:
-        is_input = layer.type in TYPES and TYPES[layer.type].is_input
-        is_foreign = not is_input and layer.type not in options.custom_layers
-        if is_foreign and not layer.bottoms and layer.type.endswith(("Data", "Python")):
+        is_foreign = layer.type not in (*TYPES, *options.custom_layers)
+        if is_foreign and not layer.bottoms and layer.type.endswith("Data"):
             message = f"this {layer.type} layer is taken for the net's data, and is not run"
             notes.append(layer.problem(f"{message}; feed the model what it would produce"))
             layer.message.type, layer.unknown_fields = "Input", []
