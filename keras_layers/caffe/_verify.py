@@ -73,6 +73,8 @@ def compare(
                 wanted = expected[top.blob]
                 if not node.type.has_no_layout:
                     y = y.transpose(caffe_order(y.ndim, checked.data_format))
+                elif y.shape[:2] == wanted.shape[:2] and wanted.shape[3:] == (7,):
+                    wanted = _as_padded_detections(wanted, y.shape[2])
                 error = _relative_error(y, wanted)
                 comparisons.append(
                     Comparison(top.blob, node.layer.name, error, y.shape, wanted.shape)
@@ -142,6 +144,12 @@ def _sort_arrays(path: str, graph: Graph) -> tuple[Arrays, Arrays, list[str]]:
     if not expected:
         raise file_error(path, "no array is named after a blob of the net, as `output/<blob>`")
     return inputs, expected, skipped
+
+
+def _as_padded_detections(rows: np.ndarray, count: int) -> np.ndarray:
+    """The SSD fork gives as many rows as it finds, or else one of -1 for each image."""
+    rows = rows[:, :, rows[0, 0, :, 1] >= 0]
+    return np.pad(rows, [(0, 0), (0, 0), (0, max(count - rows.shape[2], 0)), (0, 0)])
 
 
 def _relative_error(actual: np.ndarray, wanted: np.ndarray) -> float:

@@ -1,6 +1,8 @@
 """The `caffe-to-keras` command."""
 
 import json
+import re
+import time
 from pathlib import Path
 
 import keras
@@ -8,8 +10,10 @@ import numpy as np
 import pytest
 import tensorflow as tf
 
+from caffe_to_keras import _console
 from keras_layers.caffe import cli
-from tests.caffe.files import dense, input_layer, layer, write, write_net
+from tests.caffe import detectors
+from tests.caffe.files import blob, dense, input_layer, layer, write, write_net
 from tests.caffe.nets import IMAGES, INPUT, NET, WEIGHTS, blobs
 from tests.caffe.running import assert_close, randn, run, to_layout
 from tests.export.folders import contents, room_for, umask
@@ -193,6 +197,11 @@ def test_verify_takes_the_shape_from_the_reference(command):
         (f"convert {FILES} -o net.prototxt --format keras", 2, "one of the files"),
         (f"verify {FILES} --reference net.prototxt", 1, ".npz"),
         (f"verify {FILES} --reference x --tolerance -1", 2, "from 0 up"),
+        (f"inspect {FILES} --size 300", 2, "a width and a height"),
+        (f"inspect {FILES} --scale 1/0", 2, "expected numbers"),
+        (f"inspect {FILES} --mean absent.binaryproto", 2, "No such file"),
+        (f"inspect {FILES} --blobs fc=net.prototxt", 2, ".npy file"),
+        (f"convert {FILES} -o out.keras --mean 1,2,3", 1, "3 values for 2 channels"),
     ],
 )
 def test_mistakes(line, status, words, command):
@@ -202,9 +211,47 @@ def test_mistakes(line, status, words, command):
     assert sorted(path.name for path in Path().iterdir()) == ["net.caffemodel", "net.prototxt"]
 
 
-def test_as_a_process(tmp_path):
-    arguments = ["-m", "keras_layers.caffe.cli", "inspect", write(tmp_path / "net", NET[:-9])]
+def test_convert_with_preprocessing_and_blobs(command):
+    np.save("fc.npy", kernel := randn(3, 48, seed=4))
+    write(Path("mean.binaryproto"), blob(IMAGES[:1]))
+    options = "--size 8x6 --mean mean.binaryproto --scale 1/2,3 --blobs fc=fc.npy --outputs fc"
+    assert command(f"convert {FILES} -o out.keras {options}")[0] == 0
+    x = (IMAGES - IMAGES[:1]) * np.reshape([0.5, 3], (2, 1, 1))
+    expected = blobs(x)["norm"].reshape(2, -1) @ kernel.T + WEIGHTS["fc"][1]
+    larger = IMAGES.repeat(2, 2).repeat(2, 3)
+    assert_close(run(keras.saving.load_model("out.keras"), larger), expected)
+
+
+def test_verify_takes_the_ssd_forks_rows(command):
+    write_net(Path(), detectors.SSD, detectors.SSD_WEIGHTS)
+    x = randn(1, 3, 5, 5)
+    rows = detectors.ssd(x)
+    found = rows[:, :, rows[0, 0, :, 2] > 0]
+    assert 1 < found.shape[2] < 30
+    for reference, status in ((found, 0), (found[:, :, 1:], 1)):
+        np.savez("blobs.npz", data=x, found=reference)
+        assert command(f"verify {FILES} --reference blobs.npz")[0] == status
+
+
+def test_long_work_shows_progress(monkeypatch, capsys):
+    monkeypatch.setattr(_console, "_FIRST_LINE_AFTER", 0)
+    shown, deadline = "", time.monotonic() + 30
+    with _console.progress("writing"):
+        while "\n" not in shown and time.monotonic() < deadline:
+            shown += capsys.readouterr().err
+            time.sleep(0.05)
+    assert shown.startswith("caffe-to-keras: writing (")
+
+
+def test_help_imports_no_framework():
+    result = run_python("-X", "importtime", "-m", "caffe_to_keras", "convert", "--help")
+    assert "--swap-rb" in result.stdout
+    assert not re.search(r"\| +(keras|tensorflow|numpy)\b", result.stderr)
+
+
+def test_as_a_process_it_prints_only_its_own_lines(tmp_path, monkeypatch):
+    monkeypatch.delenv("TF_CPP_MIN_LOG_LEVEL")
+    arguments = ["-m", "caffe_to_keras", "inspect", write(tmp_path / "net", NET[:-9])]
     result = run_python(*arguments, env={"CUDA_VISIBLE_DEVICES": ""}, check=False)
     assert result.returncode == 1
-    assert "truncated" in result.stderr
-    assert "Traceback" not in result.stderr
+    assert re.fullmatch(r"caffe-to-keras: error: .*truncated\?\n", result.stderr)

@@ -33,7 +33,7 @@ def test_the_wheel_serves_every_python_and_holds_only_the_product(wheel):
     with zipfile.ZipFile(wheel) as archive:
         names = archive.namelist()
     folders = {name.partition("/")[0] for name in names if ".dist-info/" not in name}
-    assert folders == {"tfops", "keras_layers"}
+    assert folders == {"tfops", "keras_layers", "caffe_to_keras"}
     assert sum("libtfops_binding" in name for name in names) == len(BINDINGS)
     assert not [name for name in names if name.endswith((".pyc", ".lock", ".o"))]
 

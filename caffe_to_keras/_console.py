@@ -1,0 +1,72 @@
+"""What the command shows on standard error while it works."""
+
+import contextlib
+import logging
+import os
+import sys
+import threading
+import time
+from collections.abc import Iterator
+from pathlib import Path
+
+from caffe_to_keras._arguments import PROGRAM
+
+_STDERR = 2
+_FIRST_LINE_AFTER, _LINE_EVERY = 5.0, 30.0  # seconds
+
+
+@contextlib.contextmanager
+def without_framework_logs() -> Iterator[None]:
+    """Drops what native code prints, and the libraries' logs, unless the user has set a level.
+
+    No setting stops TensorFlow's first lines, so the descriptor leads nowhere meanwhile, and
+    Python writes to a copy of it.
+    """
+    with contextlib.ExitStack() as undo:
+        if "TF_CPP_MIN_LOG_LEVEL" not in os.environ and sys.stderr and sys.stderr is sys.__stderr__:
+            sys.stderr.flush()
+            copy = os.fdopen(os.dup(_STDERR), "w", 1, sys.stderr.encoding, "backslashreplace")
+            undo.enter_context(contextlib.redirect_stderr(undo.enter_context(copy)))
+            undo.callback(os.dup2, copy.fileno(), _STDERR)
+            with Path(os.devnull).open("wb") as nowhere:
+                os.dup2(nowhere.fileno(), _STDERR)
+            undo.callback(logging.disable, logging.root.manager.disable)
+            logging.disable(logging.ERROR)
+        yield
+
+
+@contextlib.contextmanager
+def progress(work: str, in_logs: bool = True) -> Iterator[None]:
+    """Shows a spinner on a terminal; elsewhere a line now and then, if the work is long."""
+    if sys.stderr and sys.stderr.isatty():
+        from rich.console import Console
+        from rich.progress import Progress, SpinnerColumn, TextColumn, TimeElapsedColumn
+
+        columns = (
+            SpinnerColumn(),
+            TextColumn("{task.description}", markup=False),
+            TimeElapsedColumn(),
+        )
+        with Progress(
+            *columns,
+            console=Console(file=sys.stderr),
+            transient=True,
+            redirect_stdout=False,
+            redirect_stderr=False,
+        ) as shown:
+            shown.add_task(work)
+            yield
+        return
+    done, start = threading.Event(), time.monotonic()
+
+    def report() -> None:
+        wait = _FIRST_LINE_AFTER
+        while in_logs and not done.wait(wait):
+            print(f"{PROGRAM}: {work} ({time.monotonic() - start:.0f} s)", file=sys.stderr)
+            wait = _LINE_EVERY
+
+    threading.Thread(target=report, daemon=True).start()
+    try:
+        yield
+    finally:
+        done.set()
