@@ -175,6 +175,11 @@ def test_outputs_prunes_before_support_is_checked(load):
     assert_close(run(load(text, WEIGHTS, outputs=["prob"]), IMAGES), blobs()["prob"])
 
 
+def test_a_net_that_silences_its_only_result(load):
+    model = load(NET + layer("Silence", "quiet", "prob", ""), WEIGHTS)
+    assert_close(run(model, IMAGES), blobs()["prob"])
+
+
 def test_reinit_starts_a_layer_from_its_fillers(load):
     fillers = 'weight_filler { type: "constant" value: 2 } bias_filler { value: -1 }'
     text = NET.replace("num_output: 3", f"num_output: 7 {fillers}")

@@ -197,13 +197,16 @@ def _default_outputs(nodes: list[Node], latest: dict[str, Value], dropped: set[N
         if node.type.saves_prediction:
             predictions.update(bottom.blob for bottom in node.bottoms[:1] if bottom)
     read = {bottom for node in nodes for bottom in node.bottoms}
-    return [
-        blob
+    made = {
+        blob: value
         for blob, value in latest.items()
         if not (value.producer.is_input or value.producer.layer.type == "DummyData")
         and value.producer not in dropped
-        and (value not in read or blob in predictions)
-    ]
+    }
+    ends = [blob for blob, value in made.items() if value not in read or blob in predictions]
+    # Some deploy nets silence their only result, to keep it out of Caffe's log.
+    passed_on = {bottom for node in nodes if node.tops for bottom in node.bottoms}
+    return ends or [blob for blob, value in made.items() if value not in passed_on]
 
 
 def _unsure_layers(net: Net, nodes: list[Node], read: set[Value | None]) -> Iterable[Problem]:
