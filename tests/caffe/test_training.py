@@ -179,3 +179,22 @@ def test_propagate_down_stops_the_gradient(load):
     before = model.get_weights()
     fit(model, randn(4, 3), randn(4, 3, seed=1))
     assert list(map(np.array_equal, before, model.get_weights())) == [True, True, False, False]
+
+
+def test_the_forks_dropouts(load):
+    def values(fields, training):
+        block = f"dropout_param {{ dropout_ratio: 0.75 {fields} }}"
+        model = load(input_layer(1, 999) + layer("Dropout", "d", "data", "data", block))
+        return set(run(model, np.ones((1, 999)), training=training).flat)
+
+    assert values("scale_train: false", training=True) == {0, 1}
+    assert values("sample_weights_test: true", training=False) == {0, 4}
+
+
+@pytest.mark.parametrize(("frozen", "mean", "trained"), [("true", 0, 0), ("false", 0.5, 2)])
+def test_pspnets_bn_in_training(frozen, mean, trained, load):
+    block = f"bn_param {{ momentum: 0.75 frozen: {frozen} }}"
+    model = load(input_layer(2, 1, 1, 1) + layer("BN", "bn", "data", settings=block))
+    run(model, np.reshape([1.0, 3], (2, 1, 1, 1)), training=True)
+    assert model.get_layer("bn.statistics").get_weights()[0] == mean
+    assert len(model.trainable_weights) == trained

@@ -58,10 +58,10 @@ class Recurrent(ConfiguredLayer):
 
     def call(self, inputs: Sequence[Any]) -> list[Any]:
         x, flags, *rest = inputs
-        if isinstance(x.shape[0], int) and x.shape[0] != self.steps:
+        if x.shape[0] is not None and x.shape[0] != self.steps:
             raise ValueError(
-                f"As in Caffe, this layer takes only sequences of {self.steps} steps. Received: "
-                f"inputs of shape {tuple(x.shape)}"
+                f"As in Caffe, this layer takes only sequences of {self.steps} steps; for an "
+                f"export, say so in `input_signature`. Received: inputs of shape {tuple(x.shape)}"
             )
         drive = _times(x, self.kernel) + self.bias
         if self.has_static:

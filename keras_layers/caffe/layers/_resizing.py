@@ -3,7 +3,7 @@
 Each backend's own resize follows other rules at the edges, so these gather the two neighbours.
 """
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 from keras import ops
@@ -19,18 +19,27 @@ def as_float(size: Any) -> Any:
     return ops.cast(ops.convert_to_tensor(size), "float32")
 
 
-def _neighbours(x: Any, axis: int, positions: Any) -> tuple[Any, Any, Any]:
-    """The cells before and after each position along an axis, and the latter's share."""
-    before, last = ops.floor(positions), as_float(ops.shape(x)[axis]) - 1
+def _neighbours(x: Any, axis: int, before: Any) -> list[Any]:
+    """The cells at these positions along an axis, and the next ones. The edges repeat."""
+    last = as_float(ops.shape(x)[axis]) - 1
     places = (ops.minimum(ops.maximum(place, 0.0), last) for place in (before, before + 1))
-    low, high = (ops.take(x, ops.cast(place, "int32"), axis) for place in places)
-    return low, high, ops.reshape(positions - before, [-1 if a == axis else 1 for a in range(4)])
+    return [ops.take(x, ops.cast(place, "int32"), axis) for place in places]
 
 
-def _interpolated(x: Any, axis: int, positions: Any) -> Any:
-    low, high, share = _neighbours(x, axis, positions)
-    low, high = at_least_float32(low), at_least_float32(high)
+def _interpolated(x: Any, axis: int, numerators: Any, denominator: Any) -> Any:
+    """The values at fractional positions, whose whole parts cost the rest no digits."""
+    before = ops.floor(numerators / denominator)
+    share = spread((numerators - before * denominator) / denominator, [axis], 4)
+    low, high = map(at_least_float32, _neighbours(x, axis, before))
     return low * (1 - share) + high * share
+
+
+def _fixed_point_terms(x: Any, axis: int, positions: Any) -> Iterator[tuple[Any, Any]]:
+    """Each of the two neighbours, with its weight as OpenCV rounds it."""
+    before = ops.floor(positions)
+    share = spread(positions - before, [axis], 4)
+    weights = (ops.cast(ops.round(part * _FIXED_ONE), "int32") for part in (1 - share, share))
+    return zip(_neighbours(x, axis, before), weights, strict=True)
 
 
 @register
@@ -70,8 +79,8 @@ class Interp(ConfiguredLayer):
     def call(self, inputs: Any) -> Any:
         x, shape = inputs, ops.shape(inputs)
         for axis, size in zip(image_axes(self.data_format), self._sizes(shape), strict=True):
-            pitch = (as_float(shape[axis]) - 1) / ops.maximum(as_float(size) - 1, 1.0)
-            x = _interpolated(x, axis, as_float(ops.arange(size)) * pitch)
+            numerators = as_float(ops.arange(size)) * (as_float(shape[axis]) - 1)
+            x = _interpolated(x, axis, numerators, ops.maximum(as_float(size) - 1, 1.0))
         return ops.cast(x, self.compute_dtype)
 
     def compute_output_shape(self, input_shape: Shape) -> Shape:
@@ -133,18 +142,16 @@ class Preprocess(ConfiguredLayer):
         rows, columns = image_axes(self.data_format)
         old_height, old_width = (as_float(ops.shape(x)[axis]) for axis in (rows, columns))
         ys, xs = (
-            ((2 * as_float(ops.arange(new)) + 1) * old - new) / (2 * new)
+            (2 * as_float(ops.arange(new)) + 1) * old - new
             for old, new in ((old_height, height), (old_width, width))
         )
         # Rows go first: they are cheap to gather, and a photo has more of them than a net.
         if "uint8" not in str(x.dtype):
-            return _interpolated(_interpolated(x, rows, ys), columns, xs)
-        *pair, share = _neighbours(x, rows, ys)
+            return _interpolated(_interpolated(x, rows, ys, 2 * height), columns, xs, 2 * width)
         total = 2
-        for row, weight in zip(pair, _fixed_weights(share), strict=True):
-            left, right, across = _neighbours(row, columns, xs)
-            of_left, of_right = _fixed_weights(across)
-            mixed = ops.cast(left, "int32") * of_left + ops.cast(right, "int32") * of_right
+        for row, weight in _fixed_point_terms(x, rows, ys / (2 * height)):
+            terms = _fixed_point_terms(row, columns, xs / (2 * width))
+            mixed = sum(ops.cast(cells, "int32") * across for cells, across in terms)
             total = total + mixed // 16 * weight // 2**16
         return total // 4
 
@@ -152,7 +159,3 @@ class Preprocess(ConfiguredLayer):
         if self.size is None:
             return input_shape
         return with_sizes(input_shape, self.size[::-1], self.data_format)
-
-
-def _fixed_weights(share: Any) -> list[Any]:
-    return [ops.cast(ops.round(part * _FIXED_ONE), "int32") for part in (1 - share, share)]
