@@ -38,8 +38,11 @@ NETS = {
     "flickr_style/train_val": ({}, {"fc8_flickr": (20,)}),
     "googlenet/deploy": ({}, CLASSES),
     "googlenet/train_val": ({}, {f"loss{n}/classifier": (1000,) for n in (1, 2, 3)}),
+    "hed/deploy": ({"crop": "aligned", "outputs": "sigmoid-fuse"}, {"sigmoid-fuse": (1, 500, 500)}),
     "mobilenet_ssd/deploy": ({}, {"detection_out": (1, 100, 7)}),
     "mobilenet_v1/mobilenet_deploy": ({}, {"prob": (1000, 1, 1)}),
+    "pspnet50/deploy": ({}, {"conv6_interp": (150, 473, 473)}),
+    "se_resnet50/deploy": ({}, CLASSES),
     "siamese/mnist_siamese": ({}, {"feat": (2,)}),
     "siamese/mnist_siamese_train_test": (
         {"input_shape": (28, 28, 2)},
@@ -76,6 +79,11 @@ def test_the_other_nets_load(name):
     assert {blob: shape[1:] for blob, shape in report.outputs.items()} == shapes
     if report.parameters < 10**7:  # The larger ones take long to fill.
         assert caffe.load(path, **options).input_shape[0] is None
+
+
+def test_heds_offsets():
+    (warning,) = caffe.inspect(MODELS / "hed/deploy.prototxt").warnings
+    assert warning.message.endswith(": 34, 35, 36, 38, 42")
 
 
 def test_mean():
