@@ -23,9 +23,10 @@ def without_framework_logs() -> Iterator[None]:
     Python writes to a copy of it.
     """
     with contextlib.ExitStack() as undo:
-        if "TF_CPP_MIN_LOG_LEVEL" not in os.environ and sys.stderr and sys.stderr is sys.__stderr__:
-            sys.stderr.flush()
-            copy = os.fdopen(os.dup(_STDERR), "w", 1, sys.stderr.encoding, "backslashreplace")
+        stderr = sys.__stderr__
+        if "TF_CPP_MIN_LOG_LEVEL" not in os.environ and stderr and stderr is sys.stderr:
+            stderr.flush()
+            copy = os.fdopen(os.dup(_STDERR), "w", 1, stderr.encoding, "backslashreplace")
             undo.enter_context(contextlib.redirect_stderr(undo.enter_context(copy)))
             undo.callback(os.dup2, copy.fileno(), _STDERR)
             with Path(os.devnull).open("wb") as nowhere:

@@ -166,7 +166,9 @@ def _steps(given: Mapping[str, Any]) -> Steps:
     if not set(given).issubset(keys):
         _refuse(ValueError, "preprocess", f"have only the keys {keys}", list(given))
     defaults = {"size": None, "swap_rb": False, "mean": None, "scale": 1, "dtype": "float32"}
-    steps = defaults | {key: value for key, value in given.items() if value is not None}
+    steps: dict[str, Any] = defaults | {
+        key: value for key, value in given.items() if value is not None
+    }
     size, swap_rb, mean, scale, dtype = (steps[key] for key in keys)
     if size is not None:
         sides = list(size) if isinstance(size, Iterable) else []

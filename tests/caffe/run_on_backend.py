@@ -15,7 +15,7 @@ from keras_layers import caffe
 from keras_layers.caffe import cli
 from keras_layers.caffe._verify import _without_tf32
 from tests.caffe import detectors, oracle
-from tests.caffe.files import conv, input_layer, layer, write_net
+from tests.caffe.files import conv, dense, input_layer, layer, write_net
 from tests.caffe.nets import IMAGES, NET, WEIGHTS, blobs
 from tests.caffe.running import assert_close, randn, run, to_layout
 
@@ -79,6 +79,18 @@ def train_and_save():
         np.testing.assert_allclose(actual, expected, rtol=1e-4)
 
 
+def names_with_dots():
+    frozen_kernel = "param { lr_mult: 0 }"  # Its bias gets a layer of its own.
+    text = (
+        input_layer(1, 2, name="x.1")
+        + dense("a.0", "x.1", 3, frozen_kernel)
+        + dense("a_0", "a.0", 4)
+    )
+    model = caffe.load(text.encode())
+    assert [model.get_layer(name).units for name in ("a.0", "a_0")] == [3, 4]
+    assert model({"x.1": randn(1, 2)}).shape == (1, 4)
+
+
 def detect():
     files = write_net(Path(), detectors.BOTH, detectors.SSD_WEIGHTS)
     model = caffe.load(*files, preprocess=detectors.RAW)
@@ -90,5 +102,6 @@ if __name__ == "__main__":
     os.chdir(sys.argv[1])
     if sys.argv[2] == "cpu":  # A GPU would train in TF32.
         train_and_save()
+    names_with_dots()
     detect()
     verify()

@@ -106,9 +106,11 @@ def test_clipped_detections_of_a_batch(load):
     )
     text = text.replace("min_size: 4", "min_size: 4 clip: false flip: true variance: 0.1")
     x = randn(3, 3, 9, 11)
-    assert_close(
-        load(text, SSD_WEIGHTS)(to_layout(x)).numpy(), in_opencv(text, caffemodel(SSD_WEIGHTS), x)
-    )
+    rows = load(text, SSD_WEIGHTS)(to_layout(x)).numpy()[0, 0]
+    by_score = rows[
+        np.lexsort((-rows[:, 2], rows[:, 0], rows[:, 2] == 0))
+    ]  # OpenCV does not group by class.
+    assert_close(by_score, in_opencv(text, caffemodel(SSD_WEIGHTS), x)[0, 0])
 
 
 @with_models

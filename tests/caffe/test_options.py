@@ -176,6 +176,7 @@ def dummy(filler):
     return layer("DummyData", "k", settings=settings)
 
 
+@pytest.mark.filterwarnings("ignore:.*only at the batch size")
 def test_dummy_data_is_a_constant_beside_an_input_unless_it_is_fed(load):
     scaled = layer("Scale", "s", "data k")
     assert_close(run(load(INPUT + dummy("value: 3") + scaled), IMAGES), 3 * IMAGES)

@@ -196,5 +196,5 @@ def test_pspnets_bn_in_training(frozen, mean, trained, load):
     block = f"bn_param {{ momentum: 0.75 frozen: {frozen} }}"
     model = load(input_layer(2, 1, 1, 1) + layer("BN", "bn", "data", settings=block))
     run(model, np.reshape([1.0, 3], (2, 1, 1, 1)), training=True)
-    assert model.get_layer("bn.statistics").get_weights()[0] == mean
+    assert model.get_layer("bn_statistics").get_weights()[0] == mean
     assert len(model.trainable_weights) == trained

@@ -108,7 +108,9 @@ class Builder:
             x = FixedBatch(shape[0], name=names.unused(f"{name}.batch"))(x)
         try:
             if steps:
-                x = preprocessed(x, steps, names.unused(f"{name}.preprocess"), made.data_format)
+                x = preprocessed(
+                    x, steps, names.of_helper(name, "preprocess", True), made.data_format
+                )
             made.tensors[value] = x
         except ValueError as error:
             made.problems.append(value.producer.layer.problem(str(error)))

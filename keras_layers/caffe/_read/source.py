@@ -60,8 +60,8 @@ def as_source(argument: str, value: FileLike) -> Source:
         return Source(os.fsdecode(value))
     is_byte_array = isinstance(value, np.ndarray) and value.dtype == np.uint8
     if is_byte_array or isinstance(value, bytes | bytearray | memoryview):
-        return Source(f"<{argument}>", bytes(value))  # type: ignore[arg-type]
-    if not hasattr(value, "read"):
+        return Source(f"<{argument}>", bytes(value))
+    if isinstance(value, np.ndarray) or not hasattr(value, "read"):
         raise TypeError(f"`{argument}` must be a path, bytes or an open file. {got}{value!r:.200}")
     try:
         content = value.read()

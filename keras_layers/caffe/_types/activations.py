@@ -26,7 +26,7 @@ def relu6(layer: LayerContext, x: Tensor) -> Tensor:
     if slope == 0:
         return layer.apply(keras.layers.ReLU(max_value=6), x)
     x = layer.apply(Elementwise("leaky_relu", [slope]), x, role="leaky")
-    return layer.apply(Elementwise("clip", [np.finfo("float32").min, 6]), x)
+    return layer.apply(Elementwise("clip", [float(np.finfo("float32").min), 6]), x)
 
 
 def threshold(layer: LayerContext, x: Tensor) -> Tensor:

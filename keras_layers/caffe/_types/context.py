@@ -192,11 +192,13 @@ class LayerContext:
         """
         is_main = not (role or self._named)
         self._named |= is_main
-        layer.name = self.name if is_main else self._workspace.names.unused(f"{self.name}.{role}")
+        layer.name = (
+            self.name
+            if is_main
+            else self._workspace.names.of_helper(self.name, role, bool(weights))
+        )
         if not weights:
             return layer(inputs)
-        if "." in layer.name and keras.config.backend() == "torch":  # No parameter may have one.
-            layer.name = self._workspace.names.unused(layer.name.replace(".", "_"))
         holder = self._holder(layer, weights)
         if not self._workspace.allocate:
             return _output_without_building(layer, inputs)

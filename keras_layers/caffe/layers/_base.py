@@ -40,3 +40,10 @@ class Float32Layer(ConfiguredLayer):
 
     def __init__(self, **kwargs: Any) -> None:
         super().__init__(**{"dtype": "float32"} | kwargs)
+
+
+def take(x: Any, indices: Any, axis: int) -> Any:
+    """`keras.ops.take`, whose form on PyTorch cannot be exported to ONNX."""
+    if keras.config.backend() == "torch":
+        return x[(slice(None),) * axis + (indices.long(),)]
+    return keras.ops.take(x, indices, axis)

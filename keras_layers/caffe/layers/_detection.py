@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from keras import ops
 
-from keras_layers.caffe.layers._base import Float32Layer, Shape, image_axes, register
+from keras_layers.caffe.layers._base import Float32Layer, Shape, image_axes, register, take
 from keras_layers.caffe.layers._resizing import as_float
 from keras_layers.caffe.layers._suppression import ABSENT, best, padded, rows_at, suppress
 
@@ -170,7 +170,7 @@ class DetectionOutput(Float32Layer):
 
         def by_class(x: Any, *tail: int) -> Any:
             x = ops.swapaxes(ops.reshape(x, (images, count, self.num_classes, *tail)), 1, 2)
-            return ops.reshape(ops.take(x, labels, 1), (-1, count, *tail))
+            return ops.reshape(take(x, labels, 1), (-1, count, *tail))
 
         scores = by_class(scores)
         floor = ABSENT if self.confidence_threshold is None else self.confidence_threshold
@@ -208,12 +208,12 @@ class DetectionOutput(Float32Layer):
         boxes = padded(ops.reshape(boxes, (-1, classes * count, 4)), self.keep_top_k, 0)
         ranks = ops.minimum(places // ops.cast(count, places.dtype), classes - 1)
         numbers, is_found = _image_numbers(scores), scores > ABSENT
-        heads = ops.stack([numbers, ops.take(labels, ranks, 0), scores], axis=2)
+        heads = ops.stack([numbers, take(labels, ranks, 0), scores], axis=2)
         rows = ops.concatenate([heads, rows_at(boxes, places)], axis=2)
         rows = ops.reshape(ops.where(is_found[:, :, None], rows, 0.0), (-1, 7))
         keys = ops.where(is_found, -(numbers * classes + as_float(ranks)), ABSENT)
         order = best(ops.reshape(keys, (1, -1)), ops.shape(rows)[0])[1]
-        return ops.reshape(ops.take(rows, order, 0), (1, 1, -1, 7))
+        return ops.reshape(take(rows, order, 0), (1, 1, -1, 7))
 
     def compute_output_shape(self, input_shape: Sequence[Shape]) -> Shape:
         locations, scores, priors = input_shape

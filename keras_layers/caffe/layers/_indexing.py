@@ -13,6 +13,7 @@ from keras_layers.caffe.layers._base import (
     Shape,
     image_axes,
     register,
+    take,
     with_sizes,
 )
 from keras_layers.caffe.layers._suppression import best
@@ -39,7 +40,7 @@ class ArgMax(Float32Layer):
         last = len(inputs.shape) - 1
         x = inputs if self.axis == last else ops.swapaxes(inputs, self.axis, last)
         end = ops.shape(x)[last] - 1
-        x = ops.take(x, end - ops.arange(end + 1), last)
+        x = take(x, end - ops.arange(end + 1), last)
         values, places = best(ops.where(ops.equal(x, 0), 0.0, x), self.top_k)  # XLA has -0 < 0.
         results = [ops.cast(end - places, values.dtype), values]
         return [y if self.axis == last else ops.swapaxes(y, self.axis, last) for y in results]
@@ -56,7 +57,7 @@ class BatchReindex(Float32Layer):
     """Picks items of a batch: `[x, indices]` gives `x[indices]`. The indices may be floats."""
 
     def call(self, inputs: Sequence[Any]) -> Any:
-        return ops.take(inputs[0], ops.cast(inputs[1], "int32"), axis=0)
+        return take(inputs[0], ops.cast(inputs[1], "int32"), axis=0)
 
     def compute_output_shape(self, input_shape: Sequence[Shape]) -> Shape:
         return (*input_shape[1], *input_shape[0][1:])
@@ -145,7 +146,7 @@ class Im2col(ConfiguredLayer):
         for index, count in enumerate(self._counts(ops.shape(inputs)[first:])):
             kernel, axis = self.kernel_size[index], first + index
             taps = ops.arange(kernel)[:, None] * self.dilation_rate[index]
-            x = ops.take(x, taps + ops.arange(count) * self.strides[index], axis)
+            x = take(x, taps + ops.arange(count) * self.strides[index], axis)
             x, channels = ops.moveaxis(x, axis, first), channels * kernel
             shape = ops.shape(x)
             x = ops.reshape(x, (*shape[: first - 1], channels, *shape[first + 1 :]))
@@ -179,7 +180,7 @@ class ShuffleChannels(ConfiguredLayer):
 
     def call(self, inputs: Any) -> Any:
         order = ops.reshape(ops.arange(inputs.shape[self.axis]), (self.groups, -1))
-        return ops.take(inputs, ops.reshape(ops.transpose(order), (-1,)), self.axis)
+        return take(inputs, ops.reshape(ops.transpose(order), (-1,)), self.axis)
 
     def compute_output_shape(self, input_shape: Shape) -> Shape:
         return input_shape

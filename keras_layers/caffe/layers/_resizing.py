@@ -8,7 +8,14 @@ from typing import Any
 
 from keras import ops
 
-from keras_layers.caffe.layers._base import ConfiguredLayer, Shape, image_axes, register, with_sizes
+from keras_layers.caffe.layers._base import (
+    ConfiguredLayer,
+    Shape,
+    image_axes,
+    register,
+    take,
+    with_sizes,
+)
 from keras_layers.caffe.layers._scaling import at_least_float32, spread
 
 _FIXED_ONE = 2048  # OpenCV's weights for 8-bit images have 11 bits.
@@ -23,7 +30,7 @@ def _neighbours(x: Any, axis: int, before: Any) -> list[Any]:
     """The cells at these positions along an axis, and the next ones. The edges repeat."""
     last = as_float(ops.shape(x)[axis]) - 1
     places = (ops.minimum(ops.maximum(place, 0.0), last) for place in (before, before + 1))
-    return [ops.take(x, ops.cast(place, "int32"), axis) for place in places]
+    return [take(x, ops.cast(place, "int32"), axis) for place in places]
 
 
 def _interpolated(x: Any, axis: int, numerators: Any, denominator: Any) -> Any:
@@ -131,7 +138,7 @@ class Preprocess(ConfiguredLayer):
         x = at_least_float32(self._resized(inputs, *self.size) if self.size else inputs)
         if self.swap_rb:
             order = [2, 1, 0, *range(3, x.shape[self._channel_axis])]
-            x = ops.take(x, ops.convert_to_tensor(order, "int32"), self._channel_axis)
+            x = take(x, ops.convert_to_tensor(order, "int32"), self._channel_axis)
         if self.mean_shape:
             x = x - self.mean
         if set(self.scale) != {1}:

@@ -1,10 +1,13 @@
 """Non-maximum suppression in stock ops of fixed shapes, which every backend and format has."""
 
+import functools
 from typing import Any
 
 import keras
 import numpy as np
 from keras import ops
+
+from keras_layers.caffe.layers._base import take
 
 ABSENT = float(np.finfo("float32").min)  # the score of a place that holds no box
 _BLOCK = 16  # boxes of a class that are judged in one round
@@ -15,16 +18,17 @@ def _is_traced_by_torch() -> bool:
         return False
     import torch
 
-    return torch.jit.is_tracing() or torch.compiler.is_exporting()
+    return torch.jit.is_tracing()
 
 
 def best(scores: Any, count: Any) -> tuple[Any, Any]:
     """The highest scores along the last axis, and their places. On a tie the earlier wins."""
-    if keras.config.backend() == "torch" and not _is_traced_by_torch():
-        # PyTorch's own `topk` leaves ties open. ONNX's does not.
-        values, places = scores.sort(dim=-1, descending=True, stable=True)
-        return values[..., :count], places[..., :count]
-    return ops.top_k(scores, count)
+    if keras.config.backend() != "torch":
+        return ops.top_k(scores, count)
+    if _is_traced_by_torch():  # PyTorch's own `topk` leaves ties open, but ONNX's does not.
+        return scores.topk(count)
+    values, places = scores.sort(dim=-1, descending=True, stable=True)
+    return values[..., :count], places[..., :count]
 
 
 def padded(x: Any, count: int, value: float = ABSENT) -> Any:
@@ -38,7 +42,7 @@ def rows_at(table: Any, places: Any) -> Any:
     """Picks from each of `(groups, rows, width)` the rows at its `(groups, count)` places."""
     groups, rows, _ = ops.shape(table)
     starts = ops.cast(ops.arange(groups) * rows, places.dtype)
-    return ops.take(ops.reshape(table, (-1, table.shape[2])), places + starts[:, None], axis=0)
+    return take(ops.reshape(table, (-1, table.shape[2])), places + starts[:, None], axis=0)
 
 
 def _overlaps(few: Any, many: Any) -> Any:
@@ -72,9 +76,29 @@ def suppress(
     Returns:
         The scores, with `ABSENT` for each box that is not kept.
     """
-    is_adaptive, is_traced = eta < 1 and threshold > 0.5, _is_traced_by_torch()
-    count = scores.shape[1] if isinstance(scores.shape[1], int) else None
-    block = 1 if is_adaptive or is_traced else _BLOCK
+    # With a NaN or an infinity in a box, no comparison would settle it and the rounds never end.
+    boxes = ops.where(ops.abs(boxes) < 1e18, boxes, 0.0)
+    eta = eta if threshold > 0.5 else 1
+    in_rounds = functools.partial(
+        _in_rounds, classes=classes, threshold=threshold, eta=eta, wanted=wanted
+    )
+    if not _is_traced_by_torch():
+        return in_rounds(scores, boxes)
+    if eta < 1:
+        raise ValueError(
+            "On PyTorch, suppression with an `eta` below 1 cannot be exported. Export the model on "
+            f"the TensorFlow backend. Received: eta={eta}"
+        )
+    from keras_layers.caffe.layers._suppression_on_torch import as_onnx_op
+
+    return as_onnx_op(in_rounds, scores, boxes, threshold, wanted, ABSENT)
+
+
+def _in_rounds(
+    scores: Any, boxes: Any, classes: int, threshold: float, eta: float, wanted: int
+) -> Any:
+    is_adaptive = eta < 1
+    block = 1 if is_adaptive else _BLOCK
     is_better = ops.convert_to_tensor(np.tri(block, k=-1, dtype="float32"))
 
     def is_open(waiting: Any, kept: Any, *_: Any) -> Any:
@@ -99,13 +123,6 @@ def suppress(
         stays = ops.logical_and(ops.logical_not(is_new), worst <= limit)
         return ops.where(stays, waiting, ABSENT), ops.where(is_new, waiting, kept), worst, limit
 
-    # With a NaN or an infinity in a box, no comparison would settle it and the rounds never end.
-    boxes = ops.where(ops.abs(boxes) < 1e18, boxes, 0.0)
     zeros = ops.zeros_like(scores)
-    state: Any = (scores, zeros + ABSENT, zeros, ops.convert_to_tensor(threshold, "float32"))
-    if not is_traced:
-        return ops.while_loop(is_open, one_round, state)[1]
-    # A trace holds the rounds of one run, so it must have all that any input could need.
-    for _ in range(min(wanted, count or wanted)):
-        state = one_round(*state)
-    return state[1]
+    state = (scores, zeros + ABSENT, zeros, ops.convert_to_tensor(threshold, "float32"))
+    return ops.while_loop(is_open, one_round, state)[1]
