@@ -8,6 +8,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+import tensorflow as tf
 
 import keras_layers
 from keras_layers import caffe
@@ -67,14 +68,14 @@ def faces(portrait):
 
 @pytest.mark.parametrize("dtype", ["uint8", "float32"])
 def test_blob_from_image(dtype, load):
-    steps = {"size": (37, 23), "swap_rb": True, "mean": (1, 2, 3), "scale": 0.5, "dtype": dtype}
+    steps = {"size": (321, 240), "swap_rb": True, "mean": (1, 2, 3), "scale": 0.5, "dtype": dtype}
     model = load(input_layer(1, 3, 4, 4) + layer("Split", "copy", "data"), preprocess=steps)
-    for size in [(1, 1), (5, 90), (23, 37), (46, 74), (300, 11), (480, 640)]:
+    graph = tf.function(model, [tf.TensorSpec(model.input_shape, dtype)])
+    for size in [(1, 1), (5, 90), (240, 321), (480, 642), (300, 11), (512, 512), (1080, 1920)]:
         image = np.random.default_rng(0).integers(0, 256, (*size, 3)).astype(dtype)
-        expected = cv2.dnn.blobFromImage(image, 0.5, (37, 23), (1, 2, 3), swapRB=True)
-        assert_close(
-            model(image[None]).numpy(), to_layout(expected), 0 if dtype == "uint8" else 1e-4
-        )
+        expected = cv2.dnn.blobFromImage(image, 0.5, (321, 240), (1, 2, 3), swapRB=True)
+        tolerance = 0 if dtype == "uint8" else 2e-4  # OpenCV's own fractions may have few digits.
+        assert_close(graph(image[None]).numpy(), to_layout(expected), tolerance)
 
 
 def test_half_precision_weights(tmp_path):

@@ -33,16 +33,28 @@ def _neighbours(x: Any, axis: int, before: Any) -> list[Any]:
     return [take(x, ops.cast(place, "int32"), axis) for place in places]
 
 
+def _split(numerators: Any, denominator: Any) -> tuple[Any, Any]:
+    """The whole parts of some quotients, and their fractions with all their digits."""
+    whole = ops.floor(numerators / denominator)
+    return whole, (numerators - whole * denominator) / denominator
+
+
 def _interpolated(x: Any, axis: int, numerators: Any, denominator: Any) -> Any:
-    """The values at fractional positions, whose whole parts cost the rest no digits."""
-    before = ops.floor(numerators / denominator)
-    share = spread((numerators - before * denominator) / denominator, [axis], 4)
+    """The values at fractional positions."""
+    before, share = _split(numerators, denominator)
     low, high = map(at_least_float32, _neighbours(x, axis, before))
+    share = spread(share, [axis], 4)
     return low * (1 - share) + high * share
 
 
-def _fixed_point_terms(x: Any, axis: int, positions: Any) -> Iterator[tuple[Any, Any]]:
+def _fixed_point_terms(
+    x: Any, axis: int, numerators: Any, denominator: int
+) -> Iterator[tuple[Any, Any]]:
     """Each of the two neighbours, with its weight as OpenCV rounds it."""
+    # That depends on the quotient's last bit, which compilers lose by multiplying with an inverse.
+    whole = ops.floor(numerators / denominator)
+    steps, rest = _split((numerators - whole * denominator) * _FIXED_ONE, denominator)
+    positions = ((whole * _FIXED_ONE + steps) + rest) / _FIXED_ONE
     before = ops.floor(positions)
     share = spread(positions - before, [axis], 4)
     weights = (ops.cast(ops.round(part * _FIXED_ONE), "int32") for part in (1 - share, share))
@@ -156,8 +168,8 @@ class Preprocess(ConfiguredLayer):
         if "uint8" not in str(x.dtype):
             return _interpolated(_interpolated(x, rows, ys, 2 * height), columns, xs, 2 * width)
         total = 2
-        for row, weight in _fixed_point_terms(x, rows, ys / (2 * height)):
-            terms = _fixed_point_terms(row, columns, xs / (2 * width))
+        for row, weight in _fixed_point_terms(x, rows, ys, 2 * height):
+            terms = _fixed_point_terms(row, columns, xs, 2 * width)
             mixed = sum(ops.cast(cells, "int32") * across for cells, across in terms)
             total = total + mixed // 16 * weight // 2**16
         return total // 4
