@@ -13,6 +13,7 @@ from keras_layers._export import export as export
 from keras_layers._lrn import *
 from keras_layers._max_pooling import *
 from keras_layers._padding import *
+from keras_layers._regions import *
 from keras_layers._stochastic_pooling import *
 from keras_layers._unpooling import *
 from tfops import __version__ as __version__

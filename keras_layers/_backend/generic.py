@@ -35,6 +35,9 @@ class OnKeras(Framework):
     def dtype_name(self, x: Array) -> str:
         return keras.backend.standardize_dtype(x.dtype)
 
+    def cast(self, x: Array, dtype: str) -> Array:
+        return keras.ops.cast(x, dtype)
+
     def as_indices(self, x: Array) -> Array:
         return keras.ops.cast(x, self.index_dtype())
 
@@ -76,6 +79,9 @@ class Symbolic(OnKeras):
 
     def convert(self, name: str, value: Any, dtype_hint: Any = None) -> Array:
         return value if isinstance(value, keras.KerasTensor) else super().convert(name, value)
+
+    def cast(self, x: Array, dtype: str) -> Array:
+        return keras.KerasTensor(x.shape, dtype)
 
     def as_indices(self, x: Array) -> Array:
         return x

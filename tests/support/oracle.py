@@ -3,6 +3,7 @@
 It imports nothing of the project. Tensors are channels first.
 """
 
+import itertools
 import math
 from collections.abc import Callable
 from typing import NamedTuple
@@ -172,6 +173,95 @@ def zero_pad(x, padding):
     pairs = [(0, 0), (0, 0), *padding_pairs(padding, x.ndim - 2)]
     inside = tuple(slice(b, b + size) for (b, _), size in zip(pairs, x.shape, strict=True))
     return Result(np.pad(x, pairs), lambda dy: dy[inside])
+
+
+def each_box(boxes, box_indices, spatial_scale, box_type):
+    """Yields each box's image and its scaled corners. Bins are discrete, so these keep the type."""
+    corners = np.asarray(boxes, box_type).reshape(-1, 4) * box_type(spatial_scale)
+    return zip(np.asarray(box_indices).tolist(), corners, strict=True)
+
+
+def roi_pool(x, boxes, box_indices, output_size, spatial_scale=1.0, box_type=np.float64):
+    rows, columns = per_axis(output_size, 2)
+
+    def bins(start, end, count, size):
+        start, end = (int(math.copysign(math.floor(abs(float(v)) + 0.5), v)) for v in (start, end))
+        length = box_type(max(end - start + 1, 1)) / box_type(count)
+        edges = [box_type(i) * length for i in range(count + 1)]
+        return [
+            range(max(start + math.floor(low), 0), min(start + math.ceil(high), size))
+            for low, high in itertools.pairwise(edges)
+        ]
+
+    y = np.zeros((len(boxes), x.shape[1], rows, columns))
+    picks = []
+    for box, (image, corners) in enumerate(each_box(boxes, box_indices, spatial_scale, box_type)):
+        down = bins(*corners[1::2], rows, x.shape[2])
+        across = bins(*corners[::2], columns, x.shape[3])
+        for i, j in np.ndindex(rows, columns):
+            if cells := list(itertools.product(down[i], across[j])):
+                row, column = np.transpose(cells)
+                best = x[image][:, row, column].argmax(1)  # The first, or the first NaN.
+                source = (image, np.arange(x.shape[1]), row[best], column[best])
+                y[box, :, i, j] = x[source]
+                picks.append(((box, slice(None), i, j), source))
+
+    @quiet
+    def gradient(dy):
+        dx = np.zeros(x.shape)
+        for target, source in picks:
+            dx[source] += dy[target]
+        return dx
+
+    return Result(y, gradient)
+
+
+@quiet
+def roi_align(
+    x,
+    boxes,
+    box_indices,
+    output_size,
+    spatial_scale=1.0,
+    sampling_ratio=0,
+    aligned=True,
+    box_type=np.float64,
+):
+    rows, columns = per_axis(output_size, 2)
+
+    def weights(start, end, count, size):
+        """Returns (bin, cell) along one axis."""
+        side = end - start if aligned else max(end - start, box_type(1))
+        length = side / box_type(count)
+        samples = sampling_ratio or math.ceil(length)
+        table = np.zeros((count, size))
+        for i, k in itertools.product(range(count), range(samples)):
+            place = start + box_type(i) * length + box_type(k + 0.5) * length / box_type(samples)
+            if -1 <= place <= size:
+                place = min(max(float(place), 0), size - 1)
+                table[i, math.floor(place)] += (1 - place % 1) / samples
+                table[i, math.ceil(place)] += place % 1 / samples
+        return table
+
+    y = np.zeros((len(boxes), x.shape[1], rows, columns))
+    taps = []
+    for box, (image, corners) in enumerate(each_box(boxes, box_indices, spatial_scale, box_type)):
+        x1, y1, x2, y2 = corners - box_type(0.5 * aligned)
+        down, across = weights(y1, y2, rows, x.shape[2]), weights(x1, x2, columns, x.shape[3])
+        for i, j in np.ndindex(rows, columns):
+            table = np.outer(down[i], across[j])
+            row, column = np.nonzero(table)
+            y[box, :, i, j] = (x[image][:, row, column] * table[row, column]).sum(1)
+            taps.append(((box, slice(None), i, j), image, row, column, table[row, column]))
+
+    @quiet
+    def gradient(dy):
+        dx = np.zeros(x.shape)
+        for target, image, row, column, weight in taps:
+            dx[image][:, row, column] += np.outer(dy[target], weight)
+        return dx
+
+    return Result(y, gradient)
 
 
 def window_sum(values, axes, before, after):

@@ -46,7 +46,7 @@ def as_list(value: Any) -> list[Any] | None:
         return None
 
 
-def integer(name: str, value: Any, minimum: int) -> int:
+def integer(name: str, value: Any, minimum: float = -math.inf) -> int:
     """Returns an integer that is at least `minimum`."""
     number = as_integer(value)
     if number is None:

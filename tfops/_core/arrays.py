@@ -13,6 +13,9 @@ Array: TypeAlias = Any
 class Arrays(abc.ABC):
     """Array operations with NumPy's meaning, which never change a type unasked."""
 
+    is_for_finite_input = False
+    """Whether a form may leave out the work that only NaN and infinities need."""
+
     @abc.abstractmethod
     def shape(self, x: Array) -> tuple[Size, ...]:
         """Returns ints for the sizes that are known, and scalars for the others."""
@@ -31,7 +34,7 @@ class Arrays(abc.ABC):
 
     @abc.abstractmethod
     def as_addresses(self, x: Array | Size) -> Array:
-        """Returns integers in the type that can address a whole array."""
+        """Returns whole numbers, NumPy's too, in the type that can address a whole array."""
 
     @abc.abstractmethod
     def where(self, condition: Array, x: Array, otherwise: Array | float) -> Array:
@@ -39,11 +42,19 @@ class Arrays(abc.ABC):
 
     @abc.abstractmethod
     def clip(self, x: Array, low: Size, high: Size) -> Array:
-        """Limits integers to a range."""
+        """Limits numbers to a range."""
+
+    @abc.abstractmethod
+    def floor(self, x: Array) -> Array:
+        """Rounds floats down."""
 
     @abc.abstractmethod
     def reshape(self, x: Array, shape: Sequence[Size]) -> Array:
         """Returns the same elements in another shape."""
+
+    @abc.abstractmethod
+    def transpose(self, x: Array, order: Sequence[int]) -> Array:
+        """Puts the axes in another order."""
 
     @abc.abstractmethod
     def broadcast_to(self, x: Array, shape: Sequence[Size]) -> Array:
@@ -74,6 +85,10 @@ class Arrays(abc.ABC):
         """Returns the running sums along an axis."""
 
     @abc.abstractmethod
+    def matmul(self, a: Array, b: Array) -> Array:
+        """Multiplies the matrices in the last two axes, as precisely as the framework can."""
+
+    @abc.abstractmethod
     def scatter_max(self, values: Array, addresses: Array, size: Size) -> Array:
         """Returns a vector with the largest positive integer sent to each address, or else 0."""
 
@@ -88,6 +103,10 @@ class Arrays(abc.ABC):
     @abc.abstractmethod
     def extent(self, sizes: Sequence[Size]) -> Array:
         """Returns the empty float32 array `(0, *sizes)`, which tells a raw op a spatial size."""
+
+    def batch_size(self, x: Array) -> Size:
+        """Returns the size of the first axis, even in a graph that does not know the rank."""
+        return self.shape(x)[0]
 
     def spatial_sizes(self, x: Array, rank: int | None, data_format: str) -> Sequence[Size]:
         """Returns the spatial sizes of `x`. `rank` serves a graph that does not know it."""
@@ -116,13 +135,11 @@ class Arrays(abc.ABC):
 class ExportArrays(Arrays):
     """Adds what the export forms need: ops that every runtime has a kernel for."""
 
+    is_for_finite_input = True
+
     @abc.abstractmethod
     def is_float64(self, x: Array) -> bool:
         """Tells whether `x` has the type that runtimes have fewest kernels for."""
-
-    @abc.abstractmethod
-    def transpose(self, x: Array, order: Sequence[int]) -> Array:
-        """Puts the axes in another order."""
 
     @abc.abstractmethod
     def pool(

@@ -39,6 +39,10 @@ class Framework(abc.ABC):
         """Returns NumPy's name for the type of `x`."""
 
     @abc.abstractmethod
+    def cast(self, x: Array, dtype: str) -> Array:
+        """Returns `x` in the type that NumPy calls `dtype`."""
+
+    @abc.abstractmethod
     def as_indices(self, x: Array) -> Array:
         """Returns integers in `index_dtype`."""
 

@@ -1,5 +1,8 @@
 """Portable operations on whole spatial planes, which reduce one axis at a time."""
 
+import math
+from collections.abc import Sequence
+
 from tfops._core import shapes, sliding
 from tfops._core.arrays import Array, Arrays
 from tfops._core.shapes import Size
@@ -40,12 +43,30 @@ def reduce_planes(
     return state
 
 
-def take_cells(xp: Arrays, x: Array, indices: Array, data_format: str) -> Array:
-    """Returns the cells of `x` at `indices`, and 0 for a negative one."""
+def require_cells(xp: Arrays, x: Array, data_format: str) -> Array:
+    """Returns `x`, after checking at run time that no spatial size that was unknown is 0."""
+    problem = "The spatial sizes of `x` must be at least 1. Received: x of shape"
+    for size in shapes.spatial_sizes(xp.shape(x), data_format):
+        if not shapes.is_static(size):
+            x = xp.require_fit(x, size > 0, "x_has_no_cells", problem)
+    return x
+
+
+def take_cells(
+    xp: Arrays, x: Array, indices: Array, data_format: str, images: Array | None = None
+) -> Array:
+    """Returns the cells of `x` at `indices`, and 0 for a negative one.
+
+    `images` names the image of `x` for each one of `indices`, if not the one in the same place.
+    """
     outer, plane, inner = shapes.as_planes(xp.shape(x), data_format)
     shape = xp.shape(indices)
     present = indices >= 0
     addresses = addresses_of(xp, xp.where(present, indices, 0), plane, data_format)
+    if images is not None:
+        moves = xp.as_addresses(images) - xp.as_addresses(xp.arange(shape[0]))
+        moves = xp.along(moves, 0, len(shape)) * xp.as_addresses(math.prod(xp.shape(x)[1:]))
+        addresses = xp.reshape(xp.where(present, xp.reshape(addresses, shape) + moves, 0), (-1,))
     # The gradient of a gather on axis 0 would be sparse in TensorFlow.
     cells = xp.take(xp.reshape(x, (1, outer * plane * inner)), addresses, 1)
     return xp.where(present, xp.reshape(cells, shape), 0)
@@ -63,3 +84,20 @@ def addresses_of(xp: Arrays, indices: Array, plane: Size, data_format: str) -> A
 def is_nan(x: Array) -> Array:
     """Finds NaN with an op that every export format has."""
     return x != x
+
+
+def holds_maximum(a: Array, b: Array) -> Array:
+    """Tells where `a` is a maximum of the two. NaN is."""
+    return (a >= b) | is_nan(a)
+
+
+def first_maximum(xp: Arrays, a: State, b: State) -> State:
+    """Combines two runs into the one that holds the first maximum, which leads its state."""
+    first_wins = holds_maximum(a[0], b[0])
+    return tuple(xp.where(first_wins, i, j) for i, j in zip(a, b, strict=True))
+
+
+def zeros_from(xp: Arrays, x: Array, shape: Sequence[Size]) -> Array:
+    """Returns zeros through which `x` gets a gradient of zero, and not none."""
+    nothing = xp.sum(xp.slice(xp.reshape(x, (math.prod(xp.shape(x)),)), 0, 0, 0), 0)
+    return xp.broadcast_to(nothing, shape)

@@ -2,7 +2,7 @@
 
 import functools
 from collections.abc import Callable
-from typing import TypeAlias
+from typing import NamedTuple, TypeAlias
 
 from tfops._core import shapes
 from tfops._core.arrays import Array, Arrays
@@ -20,6 +20,18 @@ _MOST_PLAIN_TERMS = 256  # As in the kernels: a plain sum of more loses too many
 _WIDEST_PADDING = 2**20
 
 
+class Runs(NamedTuple):
+    """Runs of cells along one axis, as vectors of where each starts and how many cells it has."""
+
+    first: Array
+    lengths: Array
+    longest: int
+    """A bound on the lengths."""
+
+    step: int = 1
+    """The distance between the cells of a run."""
+
+
 def reduce_windows(
     xp: Arrays, state: State, dim: int, axis: Axis, combine: Combine, neutral: float | None
 ) -> State:
@@ -35,7 +47,9 @@ def reduce_windows(
         # would then add up plainly.
         state = tuple(_padded(xp, x, dim, axis, neutral) for x in state)
         axis = Axis(axis.length, axis.stride)
-    return _reduce_by_doubling(xp, state, dim, axis, combine)
+    size = xp.shape(state[0])[dim]
+    longest = min(axis.length, size) if shapes.is_static(size) else axis.length
+    return reduce_runs(xp, state, dim, Runs(*real_cells(xp, axis, size), longest), combine)
 
 
 def sum_windows(xp: Arrays, x: Array, dim: int, axis: Axis) -> Array:
@@ -101,31 +115,30 @@ def extend(xp: Arrays, x: Array, dim: int, before: int, after: int, value: float
     return xp.pad(x, [(before, after) if i == dim else (0, 0) for i in range(len(x.shape))], value)
 
 
-def _reduce_by_doubling(xp: Arrays, state: State, dim: int, axis: Axis, combine: Combine) -> State:
-    """Builds each window from one run of 1, 2, 4, ... cells per set bit of its real length."""
-    shape = xp.shape(state[0])
-    size = shape[dim]
-    first, lengths = real_cells(xp, axis, size)
-    longest = min(axis.length, size) if shapes.is_static(size) else axis.length
+def reduce_runs(xp: Arrays, state: State, dim: int, runs: Runs, combine: Combine) -> State:
+    """Combines each run along `dim` from one piece of 1, 2, 4, ... cells per set bit of its length.
+
+    A run of length 0 gives its `first` cell.
+    """
+    rank = len(state[0].shape)
 
     def select(condition: Array, chosen: State, otherwise: State) -> State:
-        mask = xp.along(condition, dim, len(shape))
+        mask = xp.along(condition, dim, rank)
         return tuple(xp.where(mask, a, b) for a, b in zip(chosen, otherwise, strict=True))
 
     def rotate(x: Array, cells: int) -> Array:
-        if not shapes.is_static(size):
+        if not shapes.is_static(size := xp.shape(x)[dim]):
             return _nearest_cells(xp, x, dim, cells, size)
         return xp.concatenate([xp.slice(x, dim, cells, None), xp.slice(x, dim, 0, cells)], dim)
 
-    # runs[i] describes the `width` cells from i on. Those that wrap round are never selected.
-    runs = state
-    result = tuple(xp.take(x, first, dim) for x in runs)
-    for bit in range(1, longest.bit_length()):
+    # pieces[i] describes `width` cells from i on. Those that wrap round are never selected.
+    pieces = state
+    result = tuple(xp.take(x, runs.first, dim) for x in pieces)
+    for bit in range(1, runs.longest.bit_length()):
         width = 1 << bit
-        runs = combine(runs, tuple(rotate(x, width // 2) for x in runs))
-        covered = lengths % width
-        positions = xp.clip(first + covered, 0, size - 1)
-        run = tuple(xp.take(x, positions, dim) for x in runs)
-        extended = select(covered > 0, combine(result, run), run)
-        result = select(lengths // width % 2 > 0, extended, result)
+        pieces = combine(pieces, tuple(rotate(x, width // 2 * runs.step) for x in pieces))
+        covered, wanted = runs.lengths % width, runs.lengths // width % 2 > 0
+        positions = runs.first + xp.where(wanted, covered, 0) * runs.step
+        piece = tuple(xp.take(x, positions, dim) for x in pieces)
+        result = select(wanted, select(covered > 0, combine(result, piece), piece), result)
     return result

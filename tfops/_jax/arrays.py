@@ -33,8 +33,14 @@ class JaxArrays(Arrays):
     def clip(self, x: Array, low: Size, high: Size) -> Array:
         return jnp.clip(x, low, high)
 
+    def floor(self, x: Array) -> Array:
+        return jnp.floor(x)
+
     def reshape(self, x: Array, shape: Sequence[Size]) -> Array:
         return jnp.reshape(x, shape)
+
+    def transpose(self, x: Array, order: Sequence[int]) -> Array:
+        return jnp.transpose(x, order)
 
     def broadcast_to(self, x: Array, shape: Sequence[Size]) -> Array:
         return jnp.broadcast_to(x, shape)
@@ -56,6 +62,9 @@ class JaxArrays(Arrays):
 
     def cumsum(self, x: Array, axis: int) -> Array:
         return jnp.cumsum(x, axis)
+
+    def matmul(self, a: Array, b: Array) -> Array:
+        return jnp.matmul(a, b, precision="highest")
 
     def scatter_max(self, values: Array, addresses: Array, size: Size) -> Array:
         return jnp.zeros(size, values.dtype).at[addresses].max(values)

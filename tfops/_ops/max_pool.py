@@ -129,7 +129,9 @@ def _maxima(xp: Arrays, x: Array, window: Window, ties: str) -> Array:
             xp, wide, window, functools.partial(_every_maximum, xp), -math.inf
         )
     else:
-        (y,) = planes.reduce_planes(xp, wide, window, functools.partial(_first_maximum, xp), None)
+        (y,) = planes.reduce_planes(
+            xp, wide, window, functools.partial(planes.first_maximum, xp), None
+        )
     return xp.cast_like(y, x)
 
 
@@ -141,21 +143,14 @@ def _indices(xp: Arrays, x: Array, window: Window) -> Array:
         positions = xp.along(xp.as_addresses(xp.arange(shape[dim])), dim, window.rank)
         indices = indices * xp.as_addresses(shape[dim]) + positions
     state = (xp.widen(xp.stop_gradient(x)), xp.broadcast_to(indices, shape))
-    return planes.reduce_planes(xp, state, window, functools.partial(_first_maximum, xp), None)[1]
-
-
-def _holds_maximum(a: Array, b: Array) -> Array:
-    return (a >= b) | planes.is_nan(a)
-
-
-def _first_maximum(xp: Arrays, a: State, b: State) -> State:
-    first_wins = _holds_maximum(a[0], b[0])
-    return tuple(xp.where(first_wins, i, j) for i, j in zip(a, b, strict=True))
+    return planes.reduce_planes(
+        xp, state, window, functools.partial(planes.first_maximum, xp), None
+    )[1]
 
 
 def _every_maximum(xp: Arrays, first: State, second: State) -> State:
     (a,), (b,) = first, second
-    a_wins, b_wins = _holds_maximum(a, b), _holds_maximum(b, a)
+    a_wins, b_wins = planes.holds_maximum(a, b), planes.holds_maximum(b, a)
     # Where a and b are tied this equals both, even if not finite, and has slope 1 in each.
     tied = a - (xp.where(abs(b) < math.inf, xp.stop_gradient(b), 0) - b)
     return (xp.where(a_wins, xp.where(b_wins, tied, a), b),)

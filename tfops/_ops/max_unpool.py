@@ -148,13 +148,13 @@ def _unpool(
     result_shape = shapes.with_spatial_sizes(shape, output_size, data_format)
     plane = math.prod(output_size)
     if any(shapes.is_static(size) and size == 0 for size in (outer, count, inner)):
-        return _zeros(xp, y, result_shape)
+        return planes.zeros_from(xp, y, result_shape)
 
     indices = xp.as_addresses(indices)
     valid = (indices >= 0) & (indices < xp.as_addresses(plane))
     y = xp.require_all(y, valid, _OUT_OF_RANGE, indices)
     if shapes.is_static(plane) and plane == 0:
-        return _zeros(xp, y, result_shape)
+        return planes.zeros_from(xp, y, result_shape)
 
     ordinals = xp.broadcast_to(xp.along(xp.arange(count) + 1, 1, 3), (outer, count, inner))
     ordinals = xp.where(valid, xp.reshape(ordinals, shape), 0)
@@ -164,9 +164,3 @@ def _unpool(
     )
     x = planes.take_cells(xp, xp.widen(y), xp.reshape(last, result_shape) - 1, data_format)
     return xp.cast_like(x, y)
-
-
-def _zeros(xp: Arrays, y: Array, shape: Sequence[Size]) -> Array:
-    """Returns zeros through which `y` gets a gradient of zero, and not none."""
-    nothing = xp.sum(xp.slice(xp.reshape(y, (math.prod(xp.shape(y)),)), 0, 0, 0), 0)
-    return xp.broadcast_to(nothing, shape)

@@ -34,8 +34,14 @@ class TensorFlowArrays(Arrays):
     def clip(self, x: Array, low: Size, high: Size) -> Array:
         return tf.minimum(tf.maximum(x, low), high)
 
+    def floor(self, x: Array) -> Array:
+        return tf.floor(x)
+
     def reshape(self, x: Array, shape: Sequence[Size]) -> Array:
         return tf.reshape(x, list(shape))
+
+    def transpose(self, x: Array, order: Sequence[int]) -> Array:
+        return tf.transpose(x, order)
 
     def broadcast_to(self, x: Array, shape: Sequence[Size]) -> Array:
         return x + tf.zeros(list(shape), x.dtype)
@@ -58,6 +64,9 @@ class TensorFlowArrays(Arrays):
     def cumsum(self, x: Array, axis: int) -> Array:
         return tf.cumsum(x, axis)
 
+    def matmul(self, a: Array, b: Array) -> Array:
+        return tf.matmul(a, b)
+
     def scatter_max(self, values: Array, addresses: Array, size: Size) -> Array:
         return tf.maximum(tf.math.unsorted_segment_max(values, addresses, size), 0)
 
@@ -70,6 +79,9 @@ class TensorFlowArrays(Arrays):
 
     def extent(self, sizes: Sequence[Size]) -> Array:
         return tensors.extent(sizes)
+
+    def batch_size(self, x: Array) -> Size:
+        return tf.shape(x)[0] if x.shape.rank is None else self.shape(x)[0]
 
     def spatial_sizes(self, x: Array, rank: int | None, data_format: str) -> Sequence[Size]:
         shape = tensors.static_shape(x) or (None,) * (rank or 0)
@@ -99,9 +111,6 @@ class TensorFlowExportArrays(TensorFlowArrays, ExportArrays):
 
     def is_float64(self, x: Array) -> bool:
         return x.dtype == tf.float64
-
-    def transpose(self, x: Array, order: Sequence[int]) -> Array:
-        return tf.transpose(x, order)
 
     def pool(
         self, kind: str, x: Array, lengths: Sequence[int], strides: Sequence[int], same: bool

@@ -26,6 +26,9 @@ class TensorFlow(Framework):
     def dtype_name(self, x: Tensor) -> str:
         return x.dtype.name
 
+    def cast(self, x: Tensor, dtype: str) -> Tensor:
+        return tf.cast(x, dtype)
+
     def as_indices(self, x: Tensor) -> Tensor:
         return x if x.dtype == tf.int64 else tf.cast(x, tf.int64)
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 
+import numpy as np
 import torch
 
 from tfops._core import shapes
@@ -38,6 +39,8 @@ class TorchArrays(Arrays):
         return torch.arange(size, device=self._device)
 
     def as_addresses(self, x: Array | Size) -> Array:
+        if isinstance(x, np.ndarray):
+            return torch.as_tensor(x, device=self._device)
         return x.long() if torch.is_tensor(x) else x
 
     def where(self, condition: Array, x: Array, otherwise: Array | float) -> Array:
@@ -46,8 +49,14 @@ class TorchArrays(Arrays):
     def clip(self, x: Array, low: Size, high: Size) -> Array:
         return torch.clamp(x, low, high)
 
+    def floor(self, x: Array) -> Array:
+        return x.floor()
+
     def reshape(self, x: Array, shape: Sequence[Size]) -> Array:
         return x.reshape(tuple(shape))
+
+    def transpose(self, x: Array, order: Sequence[int]) -> Array:
+        return x.permute(tuple(order))
 
     def broadcast_to(self, x: Array, shape: Sequence[Size]) -> Array:
         return x.expand(tuple(shape))
@@ -71,6 +80,9 @@ class TorchArrays(Arrays):
     def cumsum(self, x: Array, axis: int) -> Array:
         return x.cumsum(axis)
 
+    def matmul(self, a: Array, b: Array) -> Array:
+        return a @ b
+
     def scatter_max(self, values: Array, addresses: Array, size: Size) -> Array:
         return values.new_zeros(size).scatter_reduce(0, addresses, values, "amax")
 
@@ -78,10 +90,12 @@ class TorchArrays(Arrays):
         return x.detach()
 
     def require_all(self, x: Array, conditions: Array, message: str, values: Array) -> Array:
+        if torch.jit.is_tracing():  # An exporter's inputs are made up.
+            return x
         conditions, values = torch.func.debug_unwrap(conditions), torch.func.debug_unwrap(values)
         # A compiler's tensors are of a subclass, and have no values.
         if conditions.is_cpu and type(conditions) is torch.Tensor and not conditions.all():
-            raise ValueError(f"{message} from {int(values.min())} to {int(values.max())}")
+            raise ValueError(f"{message} from {values.min().item()} to {values.max().item()}")
         return x
 
     def require_fit(self, x: Array, fits: Array, label: str, message: str) -> Array:

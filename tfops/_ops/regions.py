@@ -1,0 +1,176 @@
+"""What the ops on regions of interest share: their boxes, and the shape of their result."""
+
+import abc
+import dataclasses
+import math
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from tfops._core import arguments, planes, shapes, windows
+from tfops._core.arguments import CHANNELS_FIRST, CHANNELS_LAST
+from tfops._core.arrays import Array, Arrays
+from tfops._core.framework import Framework
+from tfops._core.op import Input, Node, Op, Tensors
+from tfops._core.shapes import Shape, Size
+
+_ONE_FOR_EACH_BOX = "one index for each box"
+_NOT_FINITE = "`boxes` must be finite. Received: boxes"
+_OUT_OF_RANGE = (
+    "`box_indices` must be from 0 to the number of images in `x`, less 1. Received: box_indices"
+)
+
+
+def parse_inputs(framework: Framework, x: Any, boxes: Any, box_indices: Any) -> Tensors:
+    """Returns the three tensors, of known rank and in the types that the raw ops take."""
+    x = framework.floats("x", x)
+    box_type = "float64" if framework.dtype_name(x) == "float64" else "float32"
+    if framework.is_on_host(boxes):
+        boxes = _checked_boxes(boxes, box_type)
+    if framework.is_on_host(box_indices):
+        box_indices = _checked_indices(box_indices, (framework.known_shape(x) or (None,))[0])
+    boxes = framework.convert("boxes", boxes, box_type)
+    if (dtype := framework.dtype_name(boxes)) != box_type:
+        if not dtype.startswith(("float", "bfloat", "int", "uint")):
+            raise TypeError(f"`boxes` must hold real numbers. Received: boxes of dtype {dtype}")
+        boxes = framework.cast(boxes, box_type)
+    box_indices = framework.indices("box_indices", box_indices)
+    return tuple(
+        framework.with_rank(name, tensor, rank) if framework.known_shape(tensor) is None else tensor
+        for name, tensor, rank in [
+            ("x", x, 4),
+            ("boxes", boxes, 2),
+            ("box_indices", box_indices, 1),
+        ]
+    )
+
+
+def parse_settings(
+    output_size: Any, spatial_scale: Any, data_format: Any
+) -> tuple[tuple[int, ...], float, str]:
+    """Returns the fields of `Regions`."""
+    size = windows.parse_lengths("output_size", output_size, 2)
+    if (scale := arguments.finite("spatial_scale", spatial_scale, signed=True)) <= 0:
+        got = arguments.received("spatial_scale", spatial_scale)
+        raise ValueError(f"`spatial_scale` must be positive. {got}")
+    return size, scale, arguments.layout(data_format)
+
+
+@dataclasses.dataclass(frozen=True)
+class Regions(Op):
+    """An op that cuts each box into a grid of bins, and gives one value for each bin."""
+
+    output_size: tuple[int, ...]
+    spatial_scale: float
+    data_format: str
+
+    inputs = (Input("x", differentiable=True, batched=False), Input("boxes"), Input("box_indices"))
+
+    @abc.abstractmethod
+    def pool(self, xp: Arrays, x: Array, corners: Array, images: Array) -> Array:
+        """The portable form, with the channels last, for scaled boxes and valid indices."""
+
+    @staticmethod
+    def settings_of(node: Node) -> tuple[tuple[int, ...], float, str]:
+        """Undoes `attributes`."""
+        scale = float(node.attribute("spatial_scale"))
+        return node.attribute("output_size"), scale, node.attribute("data_format")
+
+    @property
+    def attributes(self) -> Mapping[str, Any]:
+        return {
+            "output_size": self.output_size,
+            "spatial_scale": repr(self.spatial_scale),
+            "data_format": self.data_format,
+        }
+
+    @property
+    def rank(self) -> int:
+        return 4
+
+    def result_shape(self, input_shapes: Sequence[Shape]) -> Shape:
+        shape, boxes, box_indices = input_shapes
+        if len(shape) != 4:
+            raise ValueError(f"`x` must have rank 4. Received: x of shape {shape}")
+        if 0 in shapes.spatial_sizes(shape, self.data_format):
+            raise ValueError(
+                f"The spatial sizes of `x` must be at least 1. Received: x of shape {shape}"
+            )
+        shapes.check_shape("boxes", boxes, (None, 4), "x1, y1, x2 and y2 in each row")
+        shapes.check_shape("box_indices", box_indices, boxes[:1], _ONE_FOR_EACH_BOX)
+        result = self._pooled(shape, box_indices[0] if boxes[0] is None else boxes[0])
+        cause = f"x of shape {shape}, boxes of shape {boxes}, output_size={self.output_size}"
+        shapes.check_result_size(result, cause)
+        return result
+
+    def portable(self, xp: Arrays, inputs: Tensors) -> Tensors:
+        x, boxes, images = inputs
+        shape, count = xp.shape(x), xp.shape(boxes)[0]
+        boxes = xp.require_shape("boxes", xp.stop_gradient(boxes), (count, 4), "4 columns")
+        images = xp.require_shape("box_indices", images, (count,), _ONE_FOR_EACH_BOX)
+        images, finite = xp.as_addresses(images), abs(boxes) < math.inf
+        in_range = (images >= 0) & (images < xp.as_addresses(shape[0]))
+        x = xp.require_all(x, in_range, _OUT_OF_RANGE, images)
+        x = xp.require_all(x, finite, _NOT_FINITE, boxes)
+        if 0 in shapes.known((*shape, count)):
+            return (planes.zeros_from(xp, x, self._pooled(shape, count)),)
+        x = planes.require_cells(xp, x, self.data_format)
+
+        valid = in_range & finite[:, 0] & finite[:, 1] & finite[:, 2] & finite[:, 3]
+        corners = xp.where(finite, boxes, 0) * self.spatial_scale
+        wide = _in_layout(xp, xp.widen(x), self.data_format, CHANNELS_LAST)
+        y = self.pool(xp, wide, corners, xp.where(in_range, images, 0))
+        y = xp.where(xp.along(valid, 0, 4), y, 0)
+        return (xp.cast_like(_in_layout(xp, y, CHANNELS_LAST, self.data_format), x),)
+
+    def extent_of(self, xp: Arrays, x: Array) -> Array:
+        # The boxes do not tell how many images there are.
+        return xp.extent((xp.batch_size(x), *xp.spatial_sizes(x, 4, self.data_format)))
+
+    def _pooled(self, shape: Sequence[Size], count: Size) -> tuple[Size, ...]:
+        return shapes.with_spatial_sizes((count, *shape[1:]), self.output_size, self.data_format)
+
+
+def ceil(xp: Arrays, x: Array) -> Array:
+    """Rounds floats up."""
+    return -xp.floor(-x)
+
+
+def _in_layout(xp: Arrays, x: Array, old: str, new: str) -> Array:
+    if old == new:
+        return x
+    return xp.transpose(x, (0, 3, 1, 2) if new == CHANNELS_FIRST else (0, 2, 3, 1))
+
+
+# Values that are still on the host are checked there, since a GPU kernel could only give zeros.
+
+
+def _checked_boxes(boxes: Any, box_type: str) -> Any:
+    if (values := _as_array(boxes)) is None or values.dtype.kind not in "fiu":
+        return boxes
+    with np.errstate(over="ignore"):
+        read = values.astype(box_type)
+    if not (finite := np.isfinite(read)).all():
+        raise ValueError(f"{_NOT_FINITE} with {values[~finite][0]}, read as {box_type}")
+    return read.reshape(0, 4) if read.shape == (0,) else read
+
+
+def _checked_indices(box_indices: Any, images: int | None) -> Any:
+    if (values := _as_array(box_indices)) is None:
+        return box_indices
+    if not values.size:  # An empty list has no type.
+        return values.astype(np.int32)
+    if values.dtype.kind in "iu" and images is not None:
+        low, high = values.min(), values.max()
+        if not 0 <= low <= high < images:
+            raise ValueError(f"{_OUT_OF_RANGE} from {low} to {high}, x with {images} image(s)")
+    return box_indices
+
+
+def _as_array(value: Any) -> np.ndarray | None:
+    """Returns None for what only the framework can convert, or refuse."""
+    try:
+        return np.asarray(value)
+    except (TypeError, ValueError, RuntimeError):
+        return None

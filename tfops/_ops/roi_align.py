@@ -1,0 +1,215 @@
+"""Bilinear pooling of regions of interest."""
+
+import dataclasses
+import math
+from collections.abc import Mapping
+from typing import Any, NamedTuple
+
+from tfops._core import arguments, hints
+from tfops._core.arrays import Array, Arrays
+from tfops._core.framework import Framework, op_function
+from tfops._core.op import EXTENT, Node, Op, RawNames
+from tfops._core.shapes import Size
+from tfops._ops import regions
+
+_MOST_SAMPLES = 1024
+_MOST_GATHERED_SAMPLES = 4
+# Samples that a bin chooses itself lie over half a cell apart, so four can reach one cell. Two
+# more allow for the rounding of where the search starts.
+_SAMPLES_NEAR_A_CELL = 6
+
+
+@op_function
+def roi_align(
+    framework: Framework,
+    /,
+    x: Array,
+    boxes: Array,
+    box_indices: Array,
+    output_size: hints.Lengths,
+    *,
+    spatial_scale: float = 1.0,
+    sampling_ratio: int = 0,
+    aligned: bool = True,
+    data_format: str = "channels_last",
+) -> Array:
+    """Takes the mean of bilinear samples in each bin of each box, as torchvision and ONNX do.
+
+    A sample under -1 or over the size counts as 0, and any other is clamped into the image. Only
+    `x` gets a gradient.
+
+    Args:
+        x: Float images, `(batch, height, width, channels)` or channels first.
+        boxes: `(count, 4)` finite numbers: `x1, y1, x2, y2`. They are read in float32, or in
+            float64 if `x` has that type.
+        box_indices: `(count,)` integers: the image of each box.
+        output_size: The bins of a box: an integer, or `(rows, columns)`.
+        spatial_scale: The cells of `x` in one unit of `boxes`, such as 1 / 16.
+        sampling_ratio: The samples along each side of a bin, up to 1024. 0 means that side's
+            length in cells, rounded up.
+        aligned: Whether cell `i` has its centre at `i + 0.5`, as in ONNX's `half_pixel`. If not it
+            is at `i`, and a side of a box is at least 1, as by default in torchvision.
+        data_format: `"channels_last"` or `"channels_first"`.
+
+    Returns:
+        `(count, rows, columns, channels)` or channels first, in the type of `x`.
+
+    Example:
+        >>> x = np.arange(16.0).reshape(1, 4, 4, 1)
+        >>> np.ravel(tfops.roi_align(x, [[0, 0, 4, 2]], [0], (1, 2))).tolist()
+        [2.5, 4.5]
+    """
+    op = parse_roi_align(output_size, spatial_scale, sampling_ratio, aligned, data_format)
+    return framework.apply(op, *regions.parse_inputs(framework, x, boxes, box_indices))
+
+
+class _Bins(NamedTuple):
+    """The bins of all boxes along one axis. The arrays broadcast to `(boxes, bins, 1)`."""
+
+    start: Array
+    length: Array
+    samples: Array
+    """How many each bin has. With none, its `length` is of no use."""
+
+    size: Size
+
+
+@dataclasses.dataclass(frozen=True)
+class RoiAlign(regions.Regions):
+    """The mean of each bin's samples."""
+
+    sampling_ratio: int
+    aligned: bool
+
+    raw_names = RawNames(forward=("TfopsRoiAlign",), backward=("TfopsRoiAlignGrad",))
+    keeps = ("boxes", "box_indices", EXTENT)
+
+    @classmethod
+    def from_node(cls, node: Node) -> Op:
+        own = node.attribute("sampling_ratio"), node.attribute("aligned")
+        return cls(*cls.settings_of(node), *own)
+
+    @property
+    def attributes(self) -> Mapping[str, Any]:
+        own = {"sampling_ratio": self.sampling_ratio, "aligned": self.aligned}
+        return {**own, **super().attributes}
+
+    def pool(self, xp: Arrays, x: Array, corners: Array, images: Array) -> Array:
+        _, height, width, _ = xp.shape(x)
+        corners = xp.reshape(corners - 0.5 * self.aligned, (xp.shape(corners)[0], 4, 1))
+        rows = self._bins(xp, corners[:, 1:2], corners[:, 3:4], self.output_size[0], height)
+        columns = self._bins(xp, corners[:, 0:1], corners[:, 2:3], self.output_size[1], width)
+        if 0 < self.sampling_ratio <= _MOST_GATHERED_SAMPLES:
+            return _by_gathering(xp, x, images, rows, columns, self.sampling_ratio)
+        # The number of samples depends on data, and a shape must not.
+        weights = (_cell_weights(xp, bins, self.sampling_ratio) for bins in (rows, columns))
+        return _by_matrices(xp, x, images, *weights)
+
+    def _bins(self, xp: Arrays, start: Array, end: Array, count: int, size: Size) -> _Bins:
+        side = end - start
+        if not self.aligned:
+            side = xp.where(side > 1, side, 1)
+        length = side / count
+        if self.sampling_ratio:
+            samples = xp.cast_like(xp.arange(1) + self.sampling_ratio, side)
+        else:
+            # Compilers multiply by `1 / count`, which can land on the wrong side of an integer.
+            nearest = xp.floor(length + 0.5)
+            samples = xp.where(nearest * count < side, nearest + 1, nearest)
+        return _Bins(start + _steps(xp, count, 1, side) * length, length, samples, size)
+
+
+@arguments.cached
+def parse_roi_align(
+    output_size: Any, spatial_scale: Any, sampling_ratio: Any, aligned: Any, data_format: Any
+) -> RoiAlign:
+    """Checks the settings of `roi_align`."""
+    settings = regions.parse_settings(output_size, spatial_scale, data_format)
+    if not 0 <= (ratio := arguments.integer("sampling_ratio", sampling_ratio)) <= _MOST_SAMPLES:
+        raise ValueError(
+            f"`sampling_ratio` must be from 0 to {_MOST_SAMPLES}. 0 suits it to each box, as -1 "
+            f"does in torchvision. {arguments.received('sampling_ratio', sampling_ratio)}"
+        )
+    return RoiAlign(*settings, ratio, arguments.flag("aligned", aligned))
+
+
+def _steps(xp: Arrays, count: Size, axis: int, like: Array) -> Array:
+    return xp.cast_like(xp.along(xp.arange(count), axis, 3), like)
+
+
+def _samples(xp: Arrays, bins: _Bins, ordinals: Array) -> tuple[Array, Array]:
+    """Returns where in the image some samples of each bin lie, and their shares of its mean."""
+    count = xp.where(bins.samples > 1, bins.samples, 1)
+    place = bins.start + (ordinals + 0.5) * bins.length / count
+    size = xp.cast_like(xp.arange(1) + bins.size, place)
+    counted = (ordinals < bins.samples) & (place >= -1) & (place <= size)
+    place = xp.where(place > 0, xp.where(place < size - 1, place, size - 1), 0)
+    return place, xp.where(counted, 1 / count, 0)
+
+
+def _by_gathering(
+    xp: Arrays, x: Array, images: Array, rows: _Bins, columns: _Bins, samples: int
+) -> Array:
+    """Reads the four cells around each sample."""
+    batch, height, width, channels = xp.shape(x)
+    count, taps = xp.shape(images)[0], 2 * samples
+
+    def cells_and_weights(bins: _Bins, shape: tuple[Size, ...]) -> tuple[Array, Array]:
+        place, share = _samples(xp, bins, _steps(xp, samples, 2, x))
+        low = xp.floor(place)
+        cells = xp.concatenate([low, regions.ceil(xp, place)], 2)
+        weights = xp.concatenate([share * (1 - (place - low)), share * (place - low)], 2)
+        return xp.reshape(xp.as_addresses(cells), shape), xp.reshape(weights, shape)
+
+    down, across = xp.shape(rows.start)[1], xp.shape(columns.start)[1]
+    row, row_weight = cells_and_weights(rows, (count, down, 1, taps, 1))
+    column, column_weight = cells_and_weights(columns, (count, 1, across, 1, taps))
+    row = xp.along(images, 0, 5) * xp.as_addresses(height) + row
+    addresses = xp.reshape(row * xp.as_addresses(width) + column, (-1,))
+    cells = xp.take(xp.reshape(x, (1, batch * height * width, channels)), addresses, 1)
+    cells = xp.reshape(cells, (count * down * across, taps * taps, channels))
+    weights = xp.reshape(row_weight * column_weight, (count * down * across, taps * taps, 1))
+    y = xp.sum(xp.where(weights > 0, cells, 0) * weights, 1)
+    return xp.reshape(y, (count, down, across, channels))
+
+
+def _cell_weights(xp: Arrays, bins: _Bins, sampling_ratio: int) -> Array:
+    """Returns the weight of every cell of an axis in every bin, as `(boxes, bins, cells)`."""
+    count, outputs, _ = xp.shape(bins.start)
+    cells = _steps(xp, bins.size, 1, bins.start)
+
+    def by_bin(array: Array) -> Array:
+        return xp.reshape(xp.broadcast_to(array, (count, outputs, 1)), (count * outputs, 1, 1))
+
+    bins = _Bins(by_bin(bins.start), by_bin(bins.length), by_bin(bins.samples), bins.size)
+    ordinals = _steps(xp, sampling_ratio or _SAMPLES_NEAR_A_CELL, 2, cells)
+    if not sampling_ratio:
+        spacing = xp.where(bins.samples > 1, bins.length / bins.samples, 1)
+        first = xp.floor((cells - 1 - bins.start) / spacing - 0.5)
+        ordinals = ordinals + xp.where((first > 0) & (bins.samples > 1), first, 0)
+    place, share = _samples(xp, bins, ordinals)
+    nearness = 1 - abs(place - cells)
+    weights = xp.sum(xp.where(nearness > 0, nearness, 0) * share, 2)
+    return xp.reshape(weights, (count, outputs, bins.size))
+
+
+def _by_matrices(xp: Arrays, x: Array, images: Array, rows: Array, columns: Array) -> Array:
+    """Weighs the rows and then the columns, in two products."""
+    batch, height, width, channels = xp.shape(x)
+    (count, down, _), across = xp.shape(rows), xp.shape(columns)[1]
+    own_image = xp.along(images, 0, 4) == xp.along(xp.as_addresses(xp.arange(batch)), 2, 4)
+    rows = xp.where(own_image, xp.reshape(rows, (count, down, 1, height)), 0)
+    rows = xp.reshape(rows, (count * down, batch * height))
+    columns = xp.reshape(columns, (count, 1, across, width))
+
+    def weighed(cells: Array) -> Array:
+        strips = xp.matmul(rows, xp.reshape(cells, (batch * height, width * channels)))
+        return xp.matmul(columns, xp.reshape(strips, (count, down, width, channels)))
+
+    # A product would spread NaN and infinity to every bin, so they are counted apart.
+    y = weighed(xp.where(abs(x) < math.inf, x, 0))
+    if xp.is_for_finite_input:
+        return y
+    for infinity, spoilers in [(math.inf, ~(x < math.inf)), (-math.inf, ~(x > -math.inf))]:
+        y = xp.where(weighed(xp.cast_like(spoilers, x)) > 0, y + infinity, y)
+    return y
