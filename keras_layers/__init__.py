@@ -8,8 +8,10 @@ import keras as _keras  # noqa: F401
 
 from keras_layers import caffe as caffe
 from keras_layers import ops as ops
+from keras_layers._adaptive_pooling import *
 from keras_layers._average_pooling import *
 from keras_layers._export import export as export
+from keras_layers._lp_pooling import *
 from keras_layers._lrn import *
 from keras_layers._max_pooling import *
 from keras_layers._padding import *

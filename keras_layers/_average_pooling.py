@@ -5,7 +5,8 @@ from typing import Any
 from keras_layers import _base, ops
 from keras_layers._base import Tensor
 from keras_layers._pooling import Pooling
-from tfops._core import arguments
+from tfops._core import arguments, hints
+from tfops._ops.avg_pool import parse_divisor
 
 __all__ = [
     "AveragePooling1D",
@@ -19,26 +20,36 @@ __all__ = [
 
 class _AveragePooling(Pooling):
     _function_name = "avg_pool"
-    _setting_names = (*Pooling._setting_names, "count_include_pad")
+    _setting_names = (
+        *Pooling._setting_names,
+        "count_include_pad",
+        "dilation_rate",
+        "divisor_override",
+    )
 
     def __init__(
         self,
-        pool_size: Any,
-        strides: Any = None,
-        padding: Any = "valid",
+        pool_size: hints.Lengths,
+        strides: hints.Lengths | None = None,
+        padding: hints.WindowPadding = "valid",
         data_format: str | None = None,
         name: str | None = None,
         *,
         ceil_mode: bool = False,
         count_include_pad: bool = False,
+        dilation_rate: hints.Lengths = 1,
+        divisor_override: int | None = None,
         **kwargs: Any,
     ) -> None:
-        super().__init__(pool_size, strides, padding, data_format, ceil_mode, name=name, **kwargs)
+        super().__init__(
+            pool_size, strides, padding, data_format, ceil_mode, dilation_rate, name=name, **kwargs
+        )
         self.count_include_pad = arguments.flag("count_include_pad", count_include_pad)
+        self.divisor_override = parse_divisor(divisor_override)
 
     def call(self, inputs: Tensor) -> Tensor:
         """Returns the means."""
-        return ops.avg_pool(_base.floats(inputs), **self._settings())
+        return ops.avg_pool(_base.checked(inputs), **self._settings())
 
 
 @_base.serializable
@@ -72,6 +83,9 @@ class AveragePooling2D(_AveragePooling):
         ceil_mode: Whether to keep a last, partial window, unless it starts past the input.
         count_include_pad: Whether the divisor counts the padding, as in Caffe and PyTorch, or the
             real cells only. It never counts the overhang that `ceil_mode` adds.
+        dilation_rate: The step between a window's cells: an integer, or one per spatial axis. The
+            window then spans `(pool_size - 1) * dilation_rate + 1` cells.
+        divisor_override: An integer other than 0 that divides each sum in place of the count.
         **kwargs: Those of `keras.layers.Layer`, such as `dtype`.
 
     Example:

@@ -5,8 +5,8 @@ from typing import Any, ClassVar, TypeAlias
 import keras
 
 from keras_layers._backend import SYMBOLIC, Layer
-from tfops._core import arguments, shapes
-from tfops._core.framework import DEFINITIONS, check_float_type
+from tfops._core import arguments, dtypes, shapes
+from tfops._core.framework import DEFINITIONS
 from tfops._core.shapes import Shape
 
 Tensor: TypeAlias = Any
@@ -22,6 +22,8 @@ class LayoutLayer(Layer):
     _function_name: ClassVar[str]
     _setting_names: ClassVar[tuple[str, ...]]
     """The attributes that are both keywords of the function and part of the config."""
+
+    _types: ClassVar[dtypes.Types] = dtypes.FLOATS
 
     def __init__(self, data_format: str | None, **kwargs: Any) -> None:
         super().__init__(**kwargs)
@@ -42,7 +44,7 @@ class LayoutLayer(Layer):
 
     def compute_output_spec(self, inputs: Tensor, **_: Any) -> Any:
         """Returns the symbolic result, which has the type of the input."""
-        dtype = floats(inputs).dtype
+        dtype = checked(inputs, self._types).dtype
         return keras.KerasTensor(self.compute_output_shape(inputs.shape), dtype)
 
     def get_config(self) -> dict[str, Any]:
@@ -62,11 +64,11 @@ def check_arguments(function_name: str, rank: int, **keywords: Any) -> None:
     DEFINITIONS[function_name](SYMBOLIC, keras.KerasTensor((None,) * rank), **keywords)
 
 
-def floats(inputs: Tensor) -> Tensor:
-    """Returns the input of a layer, which must be one tensor of a type that the ops take."""
+def checked(inputs: Tensor, types: dtypes.Types = dtypes.FLOATS) -> Tensor:
+    """Returns the input of a layer, which must be one tensor of one of `types`."""
     if not hasattr(inputs, "dtype"):
         raise TypeError(f"`inputs` must be one tensor. Received: inputs={inputs!r:.200}")
-    check_float_type("inputs", keras.backend.standardize_dtype(inputs.dtype))
+    types.check("inputs", keras.backend.standardize_dtype(inputs.dtype))
     return inputs
 
 

@@ -56,4 +56,4 @@ class LRN(_base.LayoutLayer):
 
     def call(self, inputs: Tensor) -> Tensor:
         """Normalizes `inputs`."""
-        return ops.lrn(_base.floats(inputs), **self._settings())
+        return ops.lrn(_base.checked(inputs), **self._settings())

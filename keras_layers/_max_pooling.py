@@ -5,40 +5,44 @@ from typing import Any
 from keras_layers import _base, ops
 from keras_layers._base import Tensor
 from keras_layers._pooling import Pooling
-from tfops._core import arguments
+from tfops._core import arguments, dtypes, hints
 
 __all__ = ["MaxPool1D", "MaxPool2D", "MaxPool3D", "MaxPooling1D", "MaxPooling2D", "MaxPooling3D"]
 
 
 class _MaxPooling(Pooling):
     _function_name = "max_pool"
-    _setting_names = (*Pooling._setting_names, "ties", "return_indices")
+    _setting_names = (*Pooling._setting_names, "ties", "return_indices", "dilation_rate")
+    _types = dtypes.NUMBERS
 
     def __init__(
         self,
-        pool_size: Any = 2,
-        strides: Any = None,
-        padding: Any = "valid",
+        pool_size: hints.Lengths = 2,
+        strides: hints.Lengths | None = None,
+        padding: hints.WindowPadding = "valid",
         data_format: str | None = None,
         name: str | None = None,
         *,
         ceil_mode: bool = False,
         ties: str = "first",
         return_indices: bool = False,
+        dilation_rate: hints.Lengths = 1,
         **kwargs: Any,
     ) -> None:
-        super().__init__(pool_size, strides, padding, data_format, ceil_mode, name=name, **kwargs)
+        super().__init__(
+            pool_size, strides, padding, data_format, ceil_mode, dilation_rate, name=name, **kwargs
+        )
         self.ties = arguments.choice("ties", ties, ("first", "all"))
         self.return_indices = arguments.flag("return_indices", return_indices)
 
     def call(self, inputs: Tensor) -> Any:
         """Returns the maxima, or with `return_indices` the pair of them and their indices."""
-        return ops.max_pool(_base.floats(inputs), **self._settings())
+        return ops.max_pool(_base.checked(inputs, self._types), **self._settings())
 
     def compute_output_spec(self, inputs: Tensor, **_: Any) -> Any:
         """Returns the symbolic result."""
         if self.return_indices:
-            return self._symbolic(_base.floats(inputs))
+            return self._symbolic(_base.checked(inputs, self._types))
         return super().compute_output_spec(inputs)
 
 
@@ -60,7 +64,8 @@ class MaxPooling1D(_MaxPooling):
 class MaxPooling2D(_MaxPooling):
     """Takes the maximum of each window of an image. NaN wins, and padding never does.
 
-    It replaces Keras's layer of this name, and adds the arguments after `name`.
+    It takes floats or integers. It replaces Keras's layer of this name, and adds the arguments
+    after `name`.
 
     Args:
         pool_size: The window: an integer, or one per spatial axis.
@@ -75,6 +80,8 @@ class MaxPooling2D(_MaxPooling):
             sends it in full to every maximum.
         return_indices: Whether to return the pair of the maxima and their indices within the
             spatial plane, which `MaxUnpooling2D` takes.
+        dilation_rate: The step between a window's cells: an integer, or one per spatial axis. The
+            window then spans `(pool_size - 1) * dilation_rate + 1` cells.
         **kwargs: Those of `keras.layers.Layer`, such as `dtype`.
 
     Example:

@@ -1,4 +1,4 @@
-"""The zero padding layers."""
+"""The padding layers."""
 
 from typing import Any
 
@@ -6,16 +6,20 @@ import keras
 
 from keras_layers import _base, ops
 from keras_layers._base import Tensor
-from tfops._core import windows
+from tfops._core import dtypes, hints, windows
+from tfops._ops.pad import parse_mode, parse_value
 
-__all__ = ["ZeroPadding1D", "ZeroPadding2D", "ZeroPadding3D"]
+__all__ = ["Padding1D", "Padding2D", "Padding3D", "ZeroPadding1D", "ZeroPadding2D", "ZeroPadding3D"]
 
 
 class _ZeroPadding(_base.LayoutLayer):
     _function_name = "zero_pad"
     _setting_names = ("padding",)
+    _types = dtypes.NUMBERS_OR_BOOL
 
-    def __init__(self, padding: Any = 1, data_format: str | None = None, **kwargs: Any) -> None:
+    def __init__(
+        self, padding: hints.Padding = 1, data_format: str | None = None, **kwargs: Any
+    ) -> None:
         super().__init__(data_format, **kwargs)
         pairs = windows.parse_padding(padding, self._spatial_rank)
         self.padding = pairs[0] if self._spatial_rank == 1 else pairs  # As in Keras's layers.
@@ -23,7 +27,7 @@ class _ZeroPadding(_base.LayoutLayer):
 
     def call(self, inputs: Tensor) -> Tensor:
         """Pads `inputs`."""
-        return ops.zero_pad(_base.floats(inputs), **self._settings())
+        return ops.zero_pad(_base.checked(inputs, self._types), **self._settings())
 
 
 @_base.serializable
@@ -74,6 +78,83 @@ class ZeroPadding3D(_ZeroPadding):
 
     Example:
         >>> ZeroPadding3D((0, 1, 2))(keras.Input((4, 4, 4, 3))).shape
+        (None, 4, 6, 8, 3)
+    """
+
+    _spatial_rank = 3
+
+
+class _Padding(_base.LayoutLayer):
+    _function_name = "pad"
+    _setting_names = ("padding", "mode", "value")
+    _types = dtypes.NUMBERS_OR_BOOL
+
+    def __init__(
+        self,
+        padding: hints.Padding = 1,
+        mode: str = "constant",
+        value: float = 0.0,
+        data_format: str | None = None,
+        **kwargs: Any,
+    ) -> None:
+        super().__init__(data_format, **kwargs)
+        pairs = windows.parse_padding(padding, self._spatial_rank, -windows.MAX_LENGTH)
+        self.padding = pairs[0] if self._spatial_rank == 1 else pairs
+        self.mode = parse_mode(mode)
+        self.value = parse_value(value, self.mode)
+        self.input_spec = keras.InputSpec(ndim=self._spatial_rank + 2)
+
+    def call(self, inputs: Tensor) -> Tensor:
+        """Pads `inputs`."""
+        return ops.pad(_base.checked(inputs, self._types), **self._settings())
+
+    def compute_output_spec(self, inputs: Tensor, **_: Any) -> Any:
+        """Returns the symbolic result, whose type must hold `value`."""
+        return self._symbolic(_base.checked(inputs, self._types))
+
+
+@_base.serializable
+class Padding1D(_Padding):
+    """`Padding2D` for sequences, `(batch, steps, channels)` or channels first.
+
+    A flat pair as `padding` means `(before, after)`.
+
+    Example:
+        >>> Padding1D((2, -1), "replicate")(keras.Input((10, 3))).shape
+        (None, 11, 3)
+    """
+
+    _spatial_rank = 1
+
+
+@_base.serializable
+class Padding2D(_Padding):
+    """Adds cells around an image of floats, integers or booleans, or cuts them off.
+
+    Args:
+        padding: An integer for all sides, `(rows, columns)`, or `((top, bottom), (left, right))`.
+            A negative amount cuts cells off, before the rest is padded.
+        mode: `"constant"`, `"reflect"` (without the edge), `"symmetric"` (with it), `"replicate"`
+            or `"edge"`, and `"circular"` or `"wrap"`.
+        value: What `"constant"` fills in. For floats it may be infinite or NaN.
+        data_format: `"channels_last"` for `(batch, height, width, channels)`, or
+            `"channels_first"`. None means Keras's setting.
+        **kwargs: Those of `keras.layers.Layer`, such as `name` and `dtype`.
+
+    Example:
+        >>> Padding2D(((1, 0), (2, 2)), "reflect")(keras.Input((8, 8, 3))).shape
+        (None, 9, 12, 3)
+    """
+
+    _spatial_rank = 2
+
+
+@_base.serializable
+class Padding3D(_Padding):
+    """`Padding2D` for volumes, `(batch, depth, height, width, channels)` or channels first.
+
+    Example:
+        >>> Padding3D((0, 1, 2), "circular")(keras.Input((4, 4, 4, 3))).shape
         (None, 4, 6, 8, 3)
     """
 

@@ -53,7 +53,7 @@ class _Regions(_base.LayoutLayer):
         return keras.ops.cast(x, self._type_for(x)), boxes, box_indices
 
     def _type_for(self, x: Tensor) -> str:
-        own = keras.backend.standardize_dtype(_base.floats(x).dtype)
+        own = keras.backend.standardize_dtype(_base.checked(x).dtype)
         return self.input_dtype if self._casts_images else own
 
 

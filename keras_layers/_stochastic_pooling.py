@@ -8,7 +8,7 @@ from keras_layers import _base, ops
 from keras_layers._backend import FRAMEWORK
 from keras_layers._base import Tensor
 from keras_layers._pooling import Pooling
-from tfops._core import arguments
+from tfops._core import arguments, hints
 
 __all__ = ["StochasticPooling1D", "StochasticPooling2D", "StochasticPooling3D"]
 
@@ -20,9 +20,9 @@ class _StochasticPooling(Pooling):
 
     def __init__(
         self,
-        pool_size: Any = 2,
-        strides: Any = None,
-        padding: Any = "valid",
+        pool_size: hints.Lengths = 2,
+        strides: hints.Lengths | None = None,
+        padding: hints.WindowPadding = "valid",
         data_format: str | None = None,
         name: str | None = None,
         *,
@@ -30,14 +30,16 @@ class _StochasticPooling(Pooling):
         seed: int | None = None,
         **kwargs: Any,
     ) -> None:
-        super().__init__(pool_size, strides, padding, data_format, ceil_mode, name=name, **kwargs)
+        super().__init__(
+            pool_size, strides, padding, data_format, ceil_mode, 1, name=name, **kwargs
+        )
         self.seed = None if seed is None else _parse_seed(seed)
         self.seed_generator = keras.random.SeedGenerator(self.seed and self.seed % _SEEDS)
 
     def call(self, inputs: Tensor, training: bool | None = False) -> Tensor:
         """Returns a sample of each window in training, and its weighted mean otherwise."""
         return ops.stochastic_pool(
-            _base.floats(inputs), **self._settings(), **self._phase(training)
+            _base.checked(inputs), **self._settings(), **self._phase(training)
         )
 
     def get_config(self) -> dict[str, Any]:

@@ -6,7 +6,7 @@ import keras
 
 from keras_layers import _base, ops
 from keras_layers._base import Tensor
-from tfops._core import shapes, windows
+from tfops._core import hints, shapes, windows
 from tfops._core.shapes import Shape
 
 __all__ = ["MaxUnpooling1D", "MaxUnpooling2D", "MaxUnpooling3D"]
@@ -17,7 +17,10 @@ class _MaxUnpooling(_base.LayoutLayer):
     _setting_names = ("output_size",)
 
     def __init__(
-        self, output_size: Any = None, data_format: str | None = None, **kwargs: Any
+        self,
+        output_size: hints.Lengths | None = None,
+        data_format: str | None = None,
+        **kwargs: Any,
     ) -> None:
         super().__init__(data_format, **kwargs)
         self.output_size = (
@@ -66,7 +69,7 @@ class _MaxUnpooling(_base.LayoutLayer):
 
     def _checked(self, inputs: Any, indices: Tensor | None) -> list[Tensor]:
         tensors = self._unpacked(inputs, indices)
-        _base.floats(tensors[0])
+        _base.checked(tensors[0])
         for x in tensors:
             if getattr(x.shape, "rank", 0) is not None:  # A TensorFlow graph may not know it.
                 _base.check_rank(x.shape, self._spatial_rank + 2)

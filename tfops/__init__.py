@@ -14,10 +14,14 @@ from tfops._info import info as info
 from tfops._library import FallbackWarning as FallbackWarning
 from tfops._library import NativeUnavailableError as NativeUnavailableError
 from tfops._library import launch_counts as launch_counts
+from tfops._ops.adaptive_pool import adaptive_avg_pool as adaptive_avg_pool
+from tfops._ops.adaptive_pool import adaptive_max_pool as adaptive_max_pool
 from tfops._ops.avg_pool import avg_pool as avg_pool
+from tfops._ops.lp_pool import lp_pool as lp_pool
 from tfops._ops.lrn import lrn as lrn
 from tfops._ops.max_pool import max_pool as max_pool
 from tfops._ops.max_unpool import max_unpool as max_unpool
+from tfops._ops.pad import pad as pad
 from tfops._ops.roi_align import roi_align as roi_align
 from tfops._ops.roi_pool import roi_pool as roi_pool
 from tfops._ops.stochastic_pool import stochastic_pool as stochastic_pool

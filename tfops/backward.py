@@ -10,10 +10,16 @@ from tfops._tensorflow import conv as _conv
 from tfops._tensorflow import explicit as _explicit
 
 activation = _activation.activation_backward
-avg_pool = _explicit.avg_pool
+adaptive_avg_pool = _explicit.gradient_by_shape_of(_tfops.adaptive_avg_pool)
+adaptive_max_pool = _explicit.gradient_of(_tfops.adaptive_max_pool)
+avg_pool = _explicit.gradient_by_shape_of(_tfops.avg_pool)
 conv_data = _conv.conv_data
+lp_pool = _explicit.gradient_of(_tfops.lp_pool)
 lrn = _explicit.gradient_of(_tfops.lrn)
 max_pool = _explicit.gradient_of(_tfops.max_pool)
+pad = _explicit.pad
+roi_align = _explicit.gradient_by_shape_of(_tfops.roi_align)
+roi_pool = _explicit.gradient_of(_tfops.roi_pool)
 softmax = _activation.softmax_backward
 stochastic_pool = _explicit.gradient_of(_tfops.stochastic_pool)
 zero_pad = _explicit.zero_pad

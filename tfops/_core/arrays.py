@@ -138,8 +138,8 @@ class ExportArrays(Arrays):
     is_for_finite_input = True
 
     @abc.abstractmethod
-    def is_float64(self, x: Array) -> bool:
-        """Tells whether `x` has the type that runtimes have fewest kernels for."""
+    def fits_float32(self, x: Array) -> bool:
+        """Tells whether `widen` gives float32, the one type that every runtime can pool."""
 
     @abc.abstractmethod
     def pool(

@@ -6,14 +6,13 @@ import inspect
 from collections.abc import Callable, Sequence
 from typing import Any, Concatenate, ParamSpec, TypeVar
 
-from tfops._core import arguments, shapes
+from tfops._core import arguments, dtypes, shapes
 from tfops._core.arrays import Array
 from tfops._core.op import Op
 from tfops._core.shapes import Shape, Size
 
 _Arguments = ParamSpec("_Arguments")
 _Function = TypeVar("_Function", bound=Callable[..., Any])
-_FLOAT_TYPES = frozenset({"float16", "bfloat16", "float32", "float64"})
 
 DEFINITIONS: dict[str, Callable[..., Any]] = {}
 """Each op's function by name, with the framework as its first argument."""
@@ -96,15 +95,18 @@ class Framework(abc.ABC):
     def floats(self, name: str, value: Any, dtype_hint: Any = None) -> Array:
         """Returns `value` as a tensor of a supported floating-point type."""
         x = self.convert(name, value, dtype_hint)
-        check_float_type(name, self.dtype_name(x))
+        dtypes.FLOATS.check(name, self.dtype_name(x))
         return x
 
-    def images(self, name: str, value: Any, *per_axis_arguments: Any) -> tuple[Array, int]:
-        """Returns a float tensor with 1 to 3 spatial axes, and their number.
+    def images(
+        self, name: str, value: Any, *per_axis_arguments: Any, types: dtypes.Types = dtypes.FLOATS
+    ) -> tuple[Array, int]:
+        """Returns a tensor with 1 to 3 spatial axes, and their number.
 
         An input of unknown rank has as many as the first argument that is a sequence, or else 2.
         """
-        x = self.floats(name, value)
+        x = self.convert(name, value)
+        types.check(name, self.dtype_name(x))
         if (shape := self.known_shape(x)) is not None:
             shapes.check_spatial_axes(name, shape)
             return x, len(shape) - 2
@@ -177,15 +179,6 @@ class Framework(abc.ABC):
         return halves
 
 
-def check_float_type(name: str, dtype: str) -> None:
-    """Refuses a type that the ops do not take."""
-    if dtype not in _FLOAT_TYPES:
-        raise TypeError(
-            f"`{name}` must be float16, bfloat16, float32 or float64. "
-            f"Received: {name} of dtype {dtype}"
-        )
-
-
 def without_autograph(function: _Function) -> _Function:
     """Keeps AutoGraph out of a public function and all it calls, which would take seconds.
 
@@ -196,14 +189,12 @@ def without_autograph(function: _Function) -> _Function:
     return function
 
 
-def dressed_as(
-    definition: Callable[..., Any], function: _Function, first: Sequence[inspect.Parameter] = ()
-) -> _Function:
+def dressed_as(definition: Callable[..., Any], function: _Function) -> _Function:
     """Gives `function` the name, the text and the signature of a definition, less the framework."""
     signature = inspect.signature(definition)
     _, *parameters = signature.parameters.values()
     functools.update_wrapper(function, definition)
-    vars(function)["__signature__"] = signature.replace(parameters=[*first, *parameters])
+    vars(function)["__signature__"] = signature.replace(parameters=parameters)
     return without_autograph(function)
 
 

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 from tfops._core import shapes, sliding
 from tfops._core.arrays import Array, Arrays
-from tfops._core.shapes import Size
+from tfops._core.shapes import Shape, Size
 from tfops._core.sliding import Combine, State
 from tfops._core.windows import Window
 
@@ -18,9 +18,11 @@ def divisors(
     for dim, axis in window.placed():
         size = shape[dim]
         if count_include_pad:
-            room = size - sliding.window_starts(xp, axis, size)
+            # In this order, no sum overflows a 32-bit tensor.
+            starts = sliding.window_starts(xp, axis, size) - size
             after = axis.padding(size)[1]
-            cells = xp.clip(room, 0, axis.length - after) + after
+            starts = xp.clip(starts, after - axis.span, after)
+            cells = sliding.cells_before(xp, axis, starts, after)
         else:
             _, cells = sliding.real_cells(xp, axis, size)
         product = xp.along(cells, dim, window.rank) * product
@@ -41,6 +43,16 @@ def reduce_planes(
     for dim, axis in reversed(window.placed()):
         state = sliding.reduce_windows(xp, state, dim, axis, combine, neutral)
     return state
+
+
+def check_cells(shape: Shape, data_format: str, most: int) -> None:
+    """Refuses planes that are empty, or that have more cells than the kernels can number."""
+    sizes = shapes.spatial_sizes(shape, data_format)
+    if not 0 < shapes.least_elements(sizes) <= most:
+        raise ValueError(
+            f"The spatial sizes of `x` must be at least 1, and give at most {most} cells. "
+            f"Received: x of shape {shape}, data_format={data_format!r}"
+        )
 
 
 def require_cells(xp: Arrays, x: Array, data_format: str) -> Array:
@@ -79,6 +91,15 @@ def addresses_of(xp: Arrays, indices: Array, plane: Size, data_format: str) -> A
     cells = planes + xp.reshape(xp.as_addresses(indices), (outer, count, inner))
     addresses = cells * xp.as_addresses(inner) + xp.as_addresses(xp.arange(inner))
     return xp.reshape(addresses, (outer * count * inner,))
+
+
+def cell_indices(xp: Arrays, shape: Sequence[Size], data_format: str) -> Array:
+    """Returns each cell's index within its plane, in the whole `shape`."""
+    indices = 0
+    for dim in shapes.spatial_axes(len(shape), data_format):
+        positions = xp.along(xp.as_addresses(xp.arange(shape[dim])), dim, len(shape))
+        indices = indices * xp.as_addresses(shape[dim]) + positions
+    return xp.broadcast_to(indices, shape)
 
 
 def is_nan(x: Array) -> Array:

@@ -39,30 +39,36 @@ def reduce_windows(
 
     `neutral` is a value that changes no result. None says that a repeated cell changes none.
     """
-    if axis.length <= _LONGEST_SLICED_WINDOW:
+    if axis.dilation == 1 and axis.length <= _LONGEST_SLICED_WINDOW:
         cells = [_cells_by_slicing(xp, x, dim, axis, neutral) for x in state]
         return functools.reduce(combine, zip(*cells, strict=True))
-    if neutral is not None and _MOST_PLAIN_TERMS < axis.length <= _WIDEST_PADDING:
+    if neutral is not None and axis.length > _MOST_PLAIN_TERMS and axis.span <= _WIDEST_PADDING:
         # Windows that the edge cuts short would all start on one cell, whose gradient the framework
         # would then add up plainly.
         state = tuple(_padded(xp, x, dim, axis, neutral) for x in state)
-        axis = Axis(axis.length, axis.stride)
+        axis = Axis(axis.length, axis.stride, dilation=axis.dilation)
     size = xp.shape(state[0])[dim]
     longest = min(axis.length, size) if shapes.is_static(size) else axis.length
-    return reduce_runs(xp, state, dim, Runs(*real_cells(xp, axis, size), longest), combine)
+    runs = Runs(*real_cells(xp, axis, size), longest, axis.dilation)
+    return reduce_runs(xp, state, dim, runs, combine)
 
 
 def sum_windows(xp: Arrays, x: Array, dim: int, axis: Axis) -> Array:
     """Sums each window along `dim`. No cell outside a window takes part in its sum."""
     size = xp.shape(x)[dim]
-    if shapes.is_static(size) and axis.count(size) == 1 and axis.length >= size:
-        cells = min(axis.length - axis.padding(size)[0], size)
-        x = xp.slice(x, dim, 0, cells)
-        while cells > _MOST_PLAIN_TERMS:
-            x, cells = extend(xp, x, dim, 0, cells % 2, 0.0), (cells + 1) // 2
-            x = xp.slice(x, dim, 0, cells) + xp.slice(x, dim, cells, None)
-        return xp.sum(x, dim)
+    dense = axis.dilation == 1
+    if dense and shapes.is_static(size) and axis.count(size) == 1 and axis.length >= size:
+        return long_sum(xp, xp.slice(x, dim, 0, axis.length - axis.padding(size)[0]), dim)
     return reduce_windows(xp, (x,), dim, axis, lambda a, b: (a[0] + b[0],), 0.0)[0]
+
+
+def long_sum(xp: Arrays, x: Array, dim: int) -> Array:
+    """Like `xp.sum`. Where a known size is too large for a plain sum, it adds halves first."""
+    cells = xp.shape(x)[dim]
+    while shapes.is_static(cells) and cells > _MOST_PLAIN_TERMS:
+        x, cells = extend(xp, x, dim, 0, cells % 2, 0.0), (cells + 1) // 2
+        x = xp.slice(x, dim, 0, cells) + xp.slice(x, dim, cells, None)
+    return xp.sum(x, dim)
 
 
 def window_starts(xp: Arrays, axis: Axis, size: Size) -> Array:
@@ -73,8 +79,14 @@ def window_starts(xp: Arrays, axis: Axis, size: Size) -> Array:
 def real_cells(xp: Arrays, axis: Axis, size: Size) -> tuple[Array, Array]:
     """Returns the first real cell of each window, and how many it has."""
     starts = window_starts(xp, axis, size)
-    first = xp.clip(starts, 0, size)
-    return first, xp.clip(starts + axis.length, 0, size) - first
+    skipped = cells_before(xp, axis, starts, 0)
+    return starts + skipped * axis.dilation, cells_before(xp, axis, starts, size) - skipped
+
+
+def cells_before(xp: Arrays, axis: Axis, starts: Array, end: Size) -> Array:
+    """Returns how many cells of each window lie before the position `end`."""
+    distance = xp.clip(end - starts, 0, axis.span)
+    return distance if axis.dilation == 1 else (distance + (axis.dilation - 1)) // axis.dilation
 
 
 def _cells_by_slicing(
@@ -87,7 +99,7 @@ def _cells_by_slicing(
 
 def _padded(xp: Arrays, x: Array, dim: int, axis: Axis, neutral: float | None) -> Array:
     """Extends `x` so that the windows are all those that fit."""
-    size, most = xp.shape(x)[dim], axis.length - 1
+    size, most = xp.shape(x)[dim], axis.span - 1
     before, after = axis.margins(size)
     if shapes.is_static(before):
         return extend(xp, x, dim, before, after, neutral)

@@ -13,6 +13,7 @@ from tfops._core.shapes import Shape, Size
 MAX_LENGTH = 2**30
 MAX_CELLS = 2**31 - 1
 MAX_VISITS = 2**42
+NO_REAL_CELL = "With this `dilation_rate`, a window holds padding and no cell of `x`."
 
 Pairs: TypeAlias = tuple[tuple[int, int], ...]
 
@@ -26,6 +27,12 @@ class Axis(NamedTuple):
     after: int = 0
     same: bool = False
     ceil_mode: bool = False
+    dilation: int = 1
+
+    @property
+    def span(self) -> int:
+        """The cells from a window's first to its last, with the gaps."""
+        return (self.length - 1) * self.dilation + 1
 
     # The sums below are ordered so that none overflows a 32-bit tensor.
 
@@ -33,7 +40,7 @@ class Axis(NamedTuple):
         """Returns the number of windows, which is under 1 if none fits."""
         if self.same:
             return (size - 1) // self.stride + 1
-        slack = size + (self.before + self.after - self.length)
+        slack = size + (self.before + self.after - self.span)
         if not self.ceil_mode:
             return slack // self.stride + 1
         starting_in_input = (size + (self.before - 1)) // self.stride + 1
@@ -45,7 +52,7 @@ class Axis(NamedTuple):
         """Returns the padding before and after, without the overhang of `ceil_mode`."""
         if not self.same:
             return self.before, self.after
-        total = self.length - 1
+        total = self.span - 1
         if self.stride > 1:
             total = shapes.not_negative(total - (size - 1) % self.stride)
         return total // 2, total - total // 2
@@ -59,11 +66,18 @@ class Axis(NamedTuple):
         if self.same:
             return before, after
         if not shapes.is_static(size):
-            return before, min(
-                after + self.stride - 1, self.length - 1
-            ) if self.ceil_mode else after
+            return before, min(after + self.stride - 1, self.span - 1) if self.ceil_mode else after
         last_start = (self.count(size) - 1) * self.stride - before
-        return before, shapes.not_negative(last_start - size + self.length)
+        return before, shapes.not_negative(last_start - size + self.span)
+
+    def misses(self, size: int) -> bool:
+        """Tells whether the input falls wholly into a gap of some window."""
+        if size >= self.dilation:
+            return False
+        before = self.padding(size)[0]
+        # Of any `size + 1` different remainders one is too large, and after that they repeat.
+        starts = range(-before, 0, self.stride)[: min(self.count(size), size + 1)]
+        return any(start % self.dilation >= size for start in starts)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -89,6 +103,16 @@ class Window:
         return tuple(axis.stride for axis in self.axes)
 
     @property
+    def dilation_rate(self) -> tuple[int, ...]:
+        """The step between a window's cells on each axis."""
+        return tuple(axis.dilation for axis in self.axes)
+
+    @property
+    def is_dilated(self) -> bool:
+        """Whether any rate is over 1."""
+        return max(self.dilation_rate) > 1
+
+    @property
     def padding(self) -> Pairs | str:
         """`"same"`, or the padding before and after each axis."""
         return "same" if self.axes[0].same else tuple((a.before, a.after) for a in self.axes)
@@ -108,16 +132,18 @@ class Window:
             "same_padding": self.axes[0].same,
             "ceil_mode": self.axes[0].ceil_mode,
             "data_format": self.data_format,
+            **({"dilation_rate": self.dilation_rate} if self.is_dilated else {}),
         }
 
     @classmethod
-    def from_attributes(cls, attribute: Callable[[str], Any]) -> "Window":
-        """Undoes `attributes`."""
+    def from_attributes(cls, attribute: Callable[[str], Any], *, dilates: bool = True) -> "Window":
+        """Undoes `attributes`. `dilates` says whether the raw op has a `dilation_rate`."""
         paddings, modes = attribute("paddings"), (attribute("same_padding"), attribute("ceil_mode"))
-        axes = zip(
-            attribute("pool_size"), attribute("strides"), paddings[::2], paddings[1::2], strict=True
-        )
-        return cls(tuple(Axis._make((*axis, *modes)) for axis in axes), attribute("data_format"))
+        lengths = attribute("pool_size")
+        rates = (dilates and attribute("dilation_rate")) or (1,) * len(lengths)
+        axes = zip(lengths, attribute("strides"), paddings[::2], paddings[1::2], rates, strict=True)
+        made = (Axis._make((*axis, *modes, rate)) for *axis, rate in axes)
+        return cls(tuple(made), attribute("data_format"))
 
     def placed(self) -> list[tuple[int, Axis]]:
         """Returns each axis of the window, after the axis of the tensor that it slides along."""
@@ -132,21 +158,22 @@ class Window:
 
     def describe(self) -> str:
         """Returns the arguments, for an error message."""
+        rates = f"dilation_rate={self.dilation_rate}, " if self.is_dilated else ""
         return (
-            f"pool_size={self.pool_size}, strides={self.strides}, padding={self.padding!r}, "
+            f"pool_size={self.pool_size}, strides={self.strides}, padding={self.padding!r}, {rates}"
             f"ceil_mode={self.axes[0].ceil_mode}, data_format={self.data_format!r}"
         )
 
 
 @functools.lru_cache(maxsize=1024)
-def pooled_shape(window: Window, shape: Shape, name: str = "x") -> Shape:
+def pooled_shape(window: Window, shape: Shape) -> Shape:
     """Returns the shape of the result of pooling, having checked all that `shape` shows."""
-    cause = f"{name} of shape {shape}, {window.describe()}"
+    cause = f"x of shape {shape}, {window.describe()}"
     if len(shape) != window.rank:
-        raise ValueError(f"`{name}` must have rank {window.rank}. Received: {cause}")
+        raise ValueError(f"`x` must have rank {window.rank}. Received: {cause}")
     sizes = shapes.spatial_sizes(shape, window.data_format)
     if 0 in sizes:
-        raise ValueError(f"The spatial sizes of `{name}` must be at least 1. Received: {cause}")
+        raise ValueError(f"The spatial sizes of `x` must be at least 1. Received: {cause}")
     result = window.pooled_sizes(shape)
     if any(n is not None and n < 1 for n in shapes.spatial_sizes(result, window.data_format)):
         raise ValueError(
@@ -156,12 +183,20 @@ def pooled_shape(window: Window, shape: Shape, name: str = "x") -> Shape:
     cells = math.prod(min(k, size or 1) for k, size in zip(window.pool_size, sizes, strict=True))
     if shapes.least_elements(result) * cells > MAX_VISITS:
         raise ValueError(f"Pooling would visit more than 2**42 cells. Received: {cause}")
+    if any(size and axis.misses(size) for axis, size in zip(window.axes, sizes, strict=True)):
+        raise ValueError(f"{NO_REAL_CELL} Received: {cause}")
     return result
 
 
 @arguments.cached
 def parse_window(
-    spatial_rank: int, pool_size: Any, strides: Any, padding: Any, ceil_mode: Any, data_format: Any
+    spatial_rank: int,
+    pool_size: Any,
+    strides: Any,
+    padding: Any,
+    ceil_mode: Any,
+    data_format: Any,
+    dilation_rate: Any = 1,
 ) -> Window:
     """Checks the arguments that all kinds of pooling share."""
     lengths = parse_lengths("pool_size", pool_size, spatial_rank)
@@ -170,30 +205,53 @@ def parse_window(
             f"`pool_size` must give fewer than 2**31 cells. {received('pool_size', pool_size)}"
         )
     steps = lengths if strides is None else parse_lengths("strides", strides, spatial_rank)
+    rates = parse_lengths("dilation_rate", dilation_rate, spatial_rank)
     pairs, same = parse_window_padding(padding, spatial_rank)
-    if any(max(pair) >= length for pair, length in zip(pairs, lengths, strict=True)):
-        raise ValueError(
-            "`padding` must be smaller than `pool_size`. "
-            f"{received('padding', padding)}, pool_size={pool_size!r}"
-        )
     ceil_mode = arguments.flag("ceil_mode", ceil_mode)
-    axes = zip(lengths, steps, pairs, strict=True)
-    return Window(
-        tuple(Axis(length, step, *pair, same, ceil_mode) for length, step, pair in axes),
+    axes = zip(lengths, steps, pairs, rates, strict=True)
+    window = Window(
+        tuple(
+            Axis(length, step, *pair, same, ceil_mode, rate) for length, step, pair, rate in axes
+        ),
         arguments.layout(data_format),
     )
+    given = f"pool_size={pool_size!r}" + f", dilation_rate={dilation_rate!r}" * window.is_dilated
+    if any(axis.span > MAX_LENGTH for axis in window.axes):
+        raise ValueError(
+            f"With its `dilation_rate`, a window must span at most 2**30 cells. Received: {given}"
+        )
+    if any(max(axis.before, axis.after) >= axis.span for axis in window.axes):
+        limit = "the span of the dilated window" if window.is_dilated else "`pool_size`"
+        raise ValueError(
+            f"`padding` must be smaller than {limit}. {received('padding', padding)}, {given}"
+        )
+    return window
 
 
 def parse_lengths(
-    name: str, value: Any, spatial_rank: int, *, minimum: int = 1, maximum: int = MAX_LENGTH
-) -> tuple[int, ...]:
-    """Returns one integer per spatial axis, from one for all or one for each."""
-    items = arguments.as_list(value)
-    items = [value] * spatial_rank if items is None else items
+    name: str,
+    value: Any,
+    spatial_rank: int,
+    *,
+    minimum: int = 1,
+    maximum: int = MAX_LENGTH,
+    allow_none: bool = False,
+) -> tuple[Any, ...]:
+    """Returns one integer per spatial axis, from one for all or one for each.
+
+    `allow_none` lets None stand for one axis.
+    """
     expected = f"`{name}` must be an integer, or one for each of the {spatial_rank} spatial axes."
+    if (items := arguments.as_list(value)) is None:
+        return (_bounded(value, minimum, maximum, name, value, expected),) * spatial_rank
     if len(items) != spatial_rank:
         raise ValueError(f"{expected} {received(name, value)}")
-    return tuple(_bounded(item, minimum, maximum, name, value, expected) for item in items)
+    return tuple(
+        None
+        if item is None and allow_none
+        else _bounded(item, minimum, maximum, name, value, expected)
+        for item in items
+    )
 
 
 def parse_window_padding(padding: Any, spatial_rank: int) -> tuple[Pairs, bool]:
@@ -208,7 +266,7 @@ def parse_window_padding(padding: Any, spatial_rank: int) -> tuple[Pairs, bool]:
 
 
 @arguments.cached
-def parse_padding(padding: Any, spatial_rank: int) -> Pairs:
+def parse_padding(padding: Any, spatial_rank: int, minimum: int = 0) -> Pairs:
     """Returns a `(before, after)` pair per spatial axis."""
     expected = (
         "`padding` must be an integer, or an integer or a (before, after) pair for each of the "
@@ -226,7 +284,7 @@ def parse_padding(padding: Any, spatial_rank: int) -> Pairs:
         raise ValueError(f"{expected} {received('padding', padding)}")
 
     def amount(item: Any) -> int:
-        return _bounded(item, 0, MAX_LENGTH, "padding", padding, expected)
+        return _bounded(item, minimum, MAX_LENGTH, "padding", padding, expected)
 
     return tuple((amount(before), amount(after)) for before, after in pairs)
 

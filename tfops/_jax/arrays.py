@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 
 from tfops._core.arrays import Array, Arrays
 from tfops._core.shapes import Size
@@ -46,7 +47,7 @@ class JaxArrays(Arrays):
         return jnp.broadcast_to(x, shape)
 
     def pad(self, x: Array, pairs: Sequence[tuple[int, int]], value: float) -> Array:
-        return jnp.pad(x, pairs, constant_values=value)
+        return jnp.pad(x, pairs, constant_values=np.asarray(value, x.dtype))
 
     def concatenate(self, parts: Sequence[Array], axis: int) -> Array:
         return jnp.concatenate(parts, axis)

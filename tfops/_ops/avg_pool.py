@@ -4,11 +4,11 @@ import dataclasses
 from collections.abc import Mapping
 from typing import Any
 
-from tfops._core import arguments, planes
+from tfops._core import arguments, hints, planes
 from tfops._core.arrays import Array, Arrays, ExportArrays
 from tfops._core.framework import Framework, op_function
 from tfops._core.op import EXTENT, Node, Op, RawNames, Tensors
-from tfops._core.windows import Window
+from tfops._core.windows import MAX_CELLS, Window
 from tfops._ops import pooling, stock_pooling
 
 
@@ -17,18 +17,20 @@ def avg_pool(
     framework: Framework,
     /,
     x: Array,
-    pool_size: Any,
-    strides: Any = None,
-    padding: Any = 0,
+    pool_size: hints.Lengths,
+    strides: hints.Lengths | None = None,
+    padding: hints.WindowPadding = 0,
     *,
     ceil_mode: bool = False,
     count_include_pad: bool = False,
+    dilation_rate: hints.Lengths = 1,
+    divisor_override: int | None = None,
     data_format: str = "channels_last",
 ) -> Array:
     """Takes the mean of each window.
 
     Args:
-        x: A float tensor with 1 to 3 spatial axes.
+        x: Floats, `(batch, *sizes, channels)` or channels first, with 1 to 3 sizes.
         pool_size: The window: an integer, or one per spatial axis.
         strides: The step between windows, likewise. None means `pool_size`.
         padding: `"valid"`, `"same"`, an integer, one per axis, or a `(before, after)` pair per
@@ -36,14 +38,23 @@ def avg_pool(
         ceil_mode: Whether to keep a last, partial window, unless it starts past the input.
         count_include_pad: Whether the divisor counts the padding, as in Caffe and PyTorch, or the
             real cells only. It never counts the overhang that `ceil_mode` adds.
+        dilation_rate: The step between a window's cells: an integer, or one per spatial axis. The
+            window then spans `(pool_size - 1) * dilation_rate + 1` cells.
+        divisor_override: An integer other than 0 that divides each sum in place of the count.
         data_format: `"channels_last"` or `"channels_first"`.
 
     Returns:
-        The pooled tensor, in the type of `x`.
+        `(batch, *windows, channels)` or channels first, in the type of `x`.
+
+    Example:
+        >>> x = np.float32([1, 3, 2, 6, 4]).reshape(1, 5, 1)
+        >>> np.ravel(tfops.avg_pool(x, 2, ceil_mode=True)).tolist()
+        [2.0, 4.0, 4.0]
     """
-    x, window = pooling.parse(framework, x, pool_size, strides, padding, ceil_mode, data_format)
+    settings = pool_size, strides, padding, ceil_mode, data_format, dilation_rate
+    x, window = pooling.parse(framework, x, *settings)
     count_include_pad = arguments.flag("count_include_pad", count_include_pad)
-    return framework.apply(AvgPool(window, count_include_pad), x)
+    return framework.apply(AvgPool(window, count_include_pad, parse_divisor(divisor_override)), x)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -51,25 +62,44 @@ class AvgPool(pooling.Pooling):
     """The mean of each window."""
 
     count_include_pad: bool
+    divisor: int | None = None
 
     raw_names = RawNames(forward=("TfopsAvgPool",), backward=("TfopsAvgPoolGrad",))
     keeps = (EXTENT,)
 
     @classmethod
     def from_node(cls, node: Node) -> Op:
-        return cls(Window.from_attributes(node.attribute), node.attribute("count_include_pad"))
+        own = node.attribute("count_include_pad"), node.attribute("divisor_override") or None
+        return cls(Window.from_attributes(node.attribute), *own)
 
     @property
     def attributes(self) -> Mapping[str, Any]:
-        return {"count_include_pad": self.count_include_pad, **self.window.attributes}
+        attributes = {"count_include_pad": self.count_include_pad, **self.window.attributes}
+        return {**attributes, "divisor_override": self.divisor} if self.divisor else attributes
 
     def pool(self, xp: Arrays, inputs: Tensors) -> Tensors:
         (x,) = inputs
         sums = planes.sum_planes(xp, xp.widen(x), self.window)
-        divisors = planes.divisors(xp, xp.shape(x), self.window, self.count_include_pad, sums)
+        divisors = self.divisor or planes.divisors(
+            xp, xp.shape(x), self.window, self.count_include_pad, sums
+        )
         return (xp.cast_like(sums / divisors, x),)
 
     def pool_for_export(self, xp: ExportArrays, inputs: Tensors) -> Tensors:
-        if not stock_pooling.suits(xp, inputs[0], self.window):
+        (x,) = inputs
+        if not stock_pooling.suits(xp, x, self.window):
             return self.pool(xp, inputs)
-        return (stock_pooling.avg_pool(xp, inputs[0], self.window, self.count_include_pad),)
+        return (stock_pooling.avg_pool(xp, x, self.window, self.count_include_pad, self.divisor),)
+
+
+def parse_divisor(divisor_override: Any) -> int | None:
+    """Checks `divisor_override`. It may be negative, as in PyTorch."""
+    if divisor_override is None:
+        return None
+    divisor = arguments.integer("divisor_override", divisor_override)
+    if not 0 < abs(divisor) <= MAX_CELLS:
+        raise ValueError(
+            "`divisor_override` must be None, or not 0 and under 2**31 in magnitude. "
+            f"{arguments.received('divisor_override', divisor_override)}"
+        )
+    return divisor

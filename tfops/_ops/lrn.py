@@ -56,6 +56,10 @@ def lrn(
 
     Returns:
         A tensor of the shape and type of `x`.
+
+    Example:
+        >>> np.ravel(tfops.lrn(np.float32([[1, 1, 0]]), 3, alpha=3, beta=1, k=2)).tolist()
+        [0.25, 0.25, 0.0]
     """
     op = _parse(size, alpha, beta, k, region, convention, data_format)
     return framework.apply(op, framework.floats("x", x))

@@ -3,9 +3,9 @@
 import dataclasses
 import functools
 import math
-from typing import Any, ClassVar
+from typing import ClassVar
 
-from tfops._core import arguments, planes
+from tfops._core import arguments, dtypes, hints, planes
 from tfops._core.arrays import Array, Arrays, ExportArrays
 from tfops._core.framework import Framework, op_function
 from tfops._core.op import Node, Op, Raw, RawNames, Tensors
@@ -19,19 +19,20 @@ def max_pool(
     framework: Framework,
     /,
     x: Array,
-    pool_size: Any,
-    strides: Any = None,
-    padding: Any = 0,
+    pool_size: hints.Lengths,
+    strides: hints.Lengths | None = None,
+    padding: hints.WindowPadding = 0,
     *,
     ceil_mode: bool = False,
     ties: str = "first",
     return_indices: bool = False,
+    dilation_rate: hints.Lengths = 1,
     data_format: str = "channels_last",
-) -> Any:
+) -> Array | tuple[Array, Array]:
     """Takes the maximum of each window. NaN wins, and padding never does.
 
     Args:
-        x: A float tensor with 1 to 3 spatial axes.
+        x: Floats or integers, `(batch, *sizes, channels)` or channels first, with 1 to 3 sizes.
         pool_size: The window: an integer, or one per spatial axis.
         strides: The step between windows, likewise. None means `pool_size`.
         padding: `"valid"`, `"same"`, an integer, one per axis, or a `(before, after)` pair per
@@ -40,14 +41,24 @@ def max_pool(
         ties: `"first"` sends the gradient to the first maximum in row-major order, and `"all"`
             sends it in full to every maximum.
         return_indices: Whether to return the place of each first maximum too.
+        dilation_rate: The step between a window's cells: an integer, or one per spatial axis. The
+            window then spans `(pool_size - 1) * dilation_rate + 1` cells.
         data_format: `"channels_last"` or `"channels_first"`.
 
     Returns:
-        The pooled tensor, or with `return_indices` the pair of it and int64 indices within the
-        spatial plane, which `max_unpool` takes.
+        `(batch, *windows, channels)` or channels first, in the type of `x`. With `return_indices`,
+        the pair of that and int64 indices within the spatial plane, which `max_unpool` takes.
+
+    Example:
+        >>> x = np.float32([1, 3, 2, 6, 4]).reshape(1, 5, 1)
+        >>> np.ravel(tfops.max_pool(x, 2, ceil_mode=True)).tolist()
+        [3.0, 6.0, 4.0]
     """
-    x, window = pooling.parse(framework, x, pool_size, strides, padding, ceil_mode, data_format)
+    settings = pool_size, strides, padding, ceil_mode, data_format, dilation_rate
+    x, window = pooling.parse(framework, x, *settings, dtypes.NUMBERS)
     kind = _KINDS[arguments.choice("ties", ties, _KINDS)]
+    if kind is not MaxPool and framework.dtype_name(x) not in dtypes.FLOATS.names:
+        kind = MaxPool  # Ties matter only to a gradient.
     return framework.apply(kind(window, arguments.flag("return_indices", return_indices)), x)
 
 
@@ -137,12 +148,10 @@ def _maxima(xp: Arrays, x: Array, window: Window, ties: str) -> Array:
 
 def _indices(xp: Arrays, x: Array, window: Window) -> Array:
     """Returns the index of each window's first maximum."""
-    shape = xp.shape(x)
-    indices = 0
-    for dim, _ in window.placed():
-        positions = xp.along(xp.as_addresses(xp.arange(shape[dim])), dim, window.rank)
-        indices = indices * xp.as_addresses(shape[dim]) + positions
-    state = (xp.widen(xp.stop_gradient(x)), xp.broadcast_to(indices, shape))
+    state = (
+        xp.widen(xp.stop_gradient(x)),
+        planes.cell_indices(xp, xp.shape(x), window.data_format),
+    )
     return planes.reduce_planes(
         xp, state, window, functools.partial(planes.first_maximum, xp), None
     )[1]

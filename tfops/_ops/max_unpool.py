@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from tfops._core import arguments, planes, shapes, windows
+from tfops._core import arguments, hints, planes, shapes, windows
 from tfops._core.arrays import Array, Arrays, ExportArrays
 from tfops._core.framework import Framework, op_function
 from tfops._core.op import Input, Node, Op, Raw, RawNames, Tensors
@@ -25,7 +25,7 @@ def max_unpool(
     /,
     y: Array,
     indices: Array,
-    output_size: Any,
+    output_size: hints.Lengths | Array,
     *,
     data_format: str = "channels_last",
 ) -> Array:
@@ -35,7 +35,7 @@ def max_unpool(
     error wherever the host can see it, and is skipped otherwise.
 
     Args:
-        y: A float tensor with 1 to 3 spatial axes.
+        y: Floats, `(batch, *sizes, channels)` or channels first, with 1 to 3 sizes.
         indices: Integer places within the spatial plane of the result, in the shape of `y`, as
             `max_pool` gives them with `return_indices`.
         output_size: The spatial size of the result: an integer, or one per axis. It may be or
@@ -43,7 +43,13 @@ def max_unpool(
         data_format: `"channels_last"` or `"channels_first"`.
 
     Returns:
-        A tensor with the batch, the channels and the type of `y`.
+        `(batch, *output_size, channels)` or channels first, in the type of `y`.
+
+    Example:
+        >>> x = np.float32([1, 3, 2, 6, 4]).reshape(1, 5, 1)
+        >>> y, indices = tfops.max_pool(x, 2, return_indices=True)
+        >>> np.ravel(tfops.max_unpool(y, indices, 5)).tolist()
+        [0.0, 3.0, 0.0, 6.0, 0.0]
     """
     arguments.layout(data_format)
     y = framework.floats("y", y)

@@ -3,14 +3,14 @@
 import abc
 import dataclasses
 from collections.abc import Mapping, Sequence
-from typing import Any
+from typing import Any, ClassVar
 
-from tfops._core import planes, shapes, windows
+from tfops._core import dtypes, planes, shapes, sliding, windows
 from tfops._core.arrays import Array, Arrays, ExportArrays
 from tfops._core.framework import Framework
 from tfops._core.op import EXTENT, Node, Op, Raw, Tensors
-from tfops._core.shapes import Shape
-from tfops._core.windows import Window
+from tfops._core.shapes import Shape, Size
+from tfops._core.windows import Axis, Window
 
 GRADIENT_FROM_OFFSETS = "TfopsPoolGradFromOffsets"
 INDICES_FROM_OFFSETS = "TfopsPoolIndices"
@@ -26,10 +26,13 @@ def parse(
     padding: Any,
     ceil_mode: Any,
     data_format: Any,
+    dilation_rate: Any = 1,
+    types: dtypes.Types = dtypes.FLOATS,
 ) -> tuple[Array, Window]:
     """Returns the checked input, of known rank, and the window."""
-    x, rank = framework.images("x", x, pool_size, strides, padding)
-    return x, windows.parse_window(rank, pool_size, strides, padding, ceil_mode, data_format)
+    x, rank = framework.images("x", x, pool_size, strides, padding, dilation_rate, types=types)
+    settings = pool_size, strides, padding, ceil_mode, data_format, dilation_rate
+    return x, windows.parse_window(rank, *settings)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -37,6 +40,9 @@ class Pooling(Op):
     """An op that gives one value for each place of a window."""
 
     window: Window
+
+    dilates: ClassVar[bool] = True
+    """Whether its raw ops have a `dilation_rate`."""
 
     @abc.abstractmethod
     def pool(self, xp: Arrays, inputs: Tensors) -> Tensors:
@@ -48,7 +54,7 @@ class Pooling(Op):
 
     @classmethod
     def from_node(cls, node: Node) -> Op:
-        return cls(Window.from_attributes(node.attribute))
+        return cls(Window.from_attributes(node.attribute, dilates=cls.dilates))
 
     @property
     def attributes(self) -> Mapping[str, Any]:
@@ -68,6 +74,8 @@ class Pooling(Op):
             if not shapes.is_static(shape[dim]):
                 fits = shapes.at_most(shape[dim], axis.count(shape[dim])) > 0
                 x = xp.require_fit(x, fits, "no_window_fits_x", problem)
+                if axis.dilation > 1:
+                    x = self._require_real_cells(xp, x, axis, shape[dim])
         return self.pool(xp, (x, *inputs[1:]))
 
     def exported(self, xp: ExportArrays, inputs: Tensors) -> Tensors:
@@ -83,6 +91,11 @@ class Pooling(Op):
             xp.reshape(y, [j if i is None else i for i, j in zip(known, xp.shape(y), strict=True)])
             for y in results
         )
+
+    def _require_real_cells(self, xp: Arrays, x: Array, axis: Axis, size: Size) -> Array:
+        filled = xp.max(-sliding.real_cells(xp, axis, size)[1], 0)[0] < 0
+        problem = f"{windows.NO_REAL_CELL} Received: {self.window.describe()}, x of shape"
+        return xp.require_fit(x, filled, "a_window_holds_no_cell_of_x", problem)
 
 
 class Picking(Pooling):

@@ -15,6 +15,10 @@ from tfops._core.framework import Framework
 from tfops._core.op import Input, Node, Op, Tensors
 from tfops._core.shapes import Shape, Size
 
+_MOST_BINS = 2**20
+_MOST_CELLS = 2**30
+_LARGEST_SCALE = float(np.finfo(np.float32).max)
+_FARTHEST_CORNER = 1e18  # As in the kernels. It keeps arithmetic on corners finite.
 _ONE_FOR_EACH_BOX = "one index for each box"
 _NOT_FINITE = "`boxes` must be finite. Received: boxes"
 _OUT_OF_RANGE = (
@@ -26,9 +30,9 @@ def parse_inputs(framework: Framework, x: Any, boxes: Any, box_indices: Any) -> 
     """Returns the three tensors, of known rank and in the types that the raw ops take."""
     x = framework.floats("x", x)
     box_type = "float64" if framework.dtype_name(x) == "float64" else "float32"
-    if framework.is_on_host(boxes):
+    if not framework.is_tensor(boxes):
         boxes = _checked_boxes(boxes, box_type)
-    if framework.is_on_host(box_indices):
+    if not framework.is_tensor(box_indices):
         box_indices = _checked_indices(box_indices, (framework.known_shape(x) or (None,))[0])
     boxes = framework.convert("boxes", boxes, box_type)
     if (dtype := framework.dtype_name(boxes)) != box_type:
@@ -50,10 +54,11 @@ def parse_settings(
     output_size: Any, spatial_scale: Any, data_format: Any
 ) -> tuple[tuple[int, ...], float, str]:
     """Returns the fields of `Regions`."""
-    size = windows.parse_lengths("output_size", output_size, 2)
-    if (scale := arguments.finite("spatial_scale", spatial_scale, signed=True)) <= 0:
+    size = windows.parse_lengths("output_size", output_size, 2, maximum=_MOST_BINS)
+    scale = arguments.finite("spatial_scale", spatial_scale, signed=True)
+    if not 0 < scale <= _LARGEST_SCALE:
         got = arguments.received("spatial_scale", spatial_scale)
-        raise ValueError(f"`spatial_scale` must be positive. {got}")
+        raise ValueError(f"`spatial_scale` must be positive, and fit a float32. {got}")
     return size, scale, arguments.layout(data_format)
 
 
@@ -93,10 +98,7 @@ class Regions(Op):
         shape, boxes, box_indices = input_shapes
         if len(shape) != 4:
             raise ValueError(f"`x` must have rank 4. Received: x of shape {shape}")
-        if 0 in shapes.spatial_sizes(shape, self.data_format):
-            raise ValueError(
-                f"The spatial sizes of `x` must be at least 1. Received: x of shape {shape}"
-            )
+        planes.check_cells(shape, self.data_format, _MOST_CELLS)
         shapes.check_shape("boxes", boxes, (None, 4), "x1, y1, x2 and y2 in each row")
         shapes.check_shape("box_indices", box_indices, boxes[:1], _ONE_FOR_EACH_BOX)
         result = self._pooled(shape, box_indices[0] if boxes[0] is None else boxes[0])
@@ -119,6 +121,7 @@ class Regions(Op):
 
         valid = in_range & finite[:, 0] & finite[:, 1] & finite[:, 2] & finite[:, 3]
         corners = xp.where(finite, boxes, 0) * self.spatial_scale
+        corners = xp.clip(corners, -_FARTHEST_CORNER, _FARTHEST_CORNER)
         wide = _in_layout(xp, xp.widen(x), self.data_format, CHANNELS_LAST)
         y = self.pool(xp, wide, corners, xp.where(in_range, images, 0))
         y = xp.where(xp.along(valid, 0, 4), y, 0)
@@ -147,8 +150,10 @@ def _in_layout(xp: Arrays, x: Array, old: str, new: str) -> Array:
 
 
 def _checked_boxes(boxes: Any, box_type: str) -> Any:
-    if (values := _as_array(boxes)) is None or values.dtype.kind not in "fiu":
+    if (values := _as_array(boxes)) is None:
         return boxes
+    if values.dtype.kind not in "fiu":
+        return values
     with np.errstate(over="ignore"):
         read = values.astype(box_type)
     if not (finite := np.isfinite(read)).all():

@@ -67,11 +67,18 @@ class _Bins(NamedTuple):
     """The bins of all boxes along one axis. The arrays broadcast to `(boxes, bins, 1)`."""
 
     start: Array
-    length: Array
-    samples: Array
-    """How many each bin has. With none, its `length` is of no use."""
+    """Of the box."""
 
+    side: Array
+    """Of the box."""
+
+    samples: Array
+    """How many each bin has, which is under 1 if none."""
+
+    ordinals: Array
+    per_box: int
     size: Size
+    """Of the image."""
 
 
 @dataclasses.dataclass(frozen=True)
@@ -109,14 +116,13 @@ class RoiAlign(regions.Regions):
         side = end - start
         if not self.aligned:
             side = xp.where(side > 1, side, 1)
-        length = side / count
         if self.sampling_ratio:
             samples = xp.cast_like(xp.arange(1) + self.sampling_ratio, side)
         else:
             # Compilers multiply by `1 / count`, which can land on the wrong side of an integer.
-            nearest = xp.floor(length + 0.5)
+            nearest = xp.floor(side / count + 0.5)
             samples = xp.where(nearest * count < side, nearest + 1, nearest)
-        return _Bins(start + _steps(xp, count, 1, side) * length, length, samples, size)
+        return _Bins(start, side, samples, _steps(xp, count, 1, side), count, size)
 
 
 @arguments.cached
@@ -140,9 +146,12 @@ def _steps(xp: Arrays, count: Size, axis: int, like: Array) -> Array:
 def _samples(xp: Arrays, bins: _Bins, ordinals: Array) -> tuple[Array, Array]:
     """Returns where in the image some samples of each bin lie, and their shares of its mean."""
     count = xp.where(bins.samples > 1, bins.samples, 1)
-    place = bins.start + (ordinals + 0.5) * bins.length / count
-    size = xp.cast_like(xp.arange(1) + bins.size, place)
-    counted = (ordinals < bins.samples) & (place >= -1) & (place <= size)
+    # Without a division, a sample that lies on the limit is seen to, as it is by the kernels.
+    unit = count * (2 * bins.per_box)
+    scaled = bins.start * unit + bins.side * ((bins.ordinals * count + ordinals) * 2 + 1)
+    size = xp.cast_like(xp.arange(1) + bins.size, scaled)
+    counted = (ordinals < bins.samples) & (scaled >= -unit) & (scaled <= size * unit)
+    place = scaled / unit
     place = xp.where(place > 0, xp.where(place < size - 1, place, size - 1), 0)
     return place, xp.where(counted, 1 / count, 0)
 
@@ -161,7 +170,7 @@ def _by_gathering(
         weights = xp.concatenate([share * (1 - (place - low)), share * (place - low)], 2)
         return xp.reshape(xp.as_addresses(cells), shape), xp.reshape(weights, shape)
 
-    down, across = xp.shape(rows.start)[1], xp.shape(columns.start)[1]
+    down, across = rows.per_box, columns.per_box
     row, row_weight = cells_and_weights(rows, (count, down, 1, taps, 1))
     column, column_weight = cells_and_weights(columns, (count, 1, across, 1, taps))
     row = xp.along(images, 0, 5) * xp.as_addresses(height) + row
@@ -175,18 +184,19 @@ def _by_gathering(
 
 def _cell_weights(xp: Arrays, bins: _Bins, sampling_ratio: int) -> Array:
     """Returns the weight of every cell of an axis in every bin, as `(boxes, bins, cells)`."""
-    count, outputs, _ = xp.shape(bins.start)
+    count, outputs = xp.shape(bins.start)[0], bins.per_box
     cells = _steps(xp, bins.size, 1, bins.start)
 
     def by_bin(array: Array) -> Array:
         return xp.reshape(xp.broadcast_to(array, (count, outputs, 1)), (count * outputs, 1, 1))
 
-    bins = _Bins(by_bin(bins.start), by_bin(bins.length), by_bin(bins.samples), bins.size)
+    bins = _Bins._make((*map(by_bin, bins[:4]), *bins[4:]))
     ordinals = _steps(xp, sampling_ratio or _SAMPLES_NEAR_A_CELL, 2, cells)
     if not sampling_ratio:
-        spacing = xp.where(bins.samples > 1, bins.length / bins.samples, 1)
-        first = xp.floor((cells - 1 - bins.start) / spacing - 0.5)
-        ordinals = ordinals + xp.where((first > 0) & (bins.samples > 1), first, 0)
+        several = bins.samples > 1
+        spacing = xp.where(several, bins.side, 1) / xp.where(several, bins.samples * outputs, 1)
+        first = xp.floor((cells - 1 - bins.start) / spacing - 0.5) - bins.ordinals * bins.samples
+        ordinals = ordinals + xp.where((first > 0) & several, first, 0)
     place, share = _samples(xp, bins, ordinals)
     nearness = 1 - abs(place - cells)
     weights = xp.sum(xp.where(nearness > 0, nearness, 0) * share, 2)

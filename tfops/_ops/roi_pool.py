@@ -10,7 +10,6 @@ from tfops._core.op import EXTENT, Node, Op, Raw, RawNames, Tensors
 from tfops._core.shapes import Size
 from tfops._ops import regions
 
-_FARTHEST_CORNER = 2.0**60
 _LARGEST_SIZE = 2.0**30
 # The portable form takes a step for each bit of a size, so it needs a bound on an unknown one.
 _LARGEST_UNKNOWN_SIZE = 2**16 - 1
@@ -83,7 +82,7 @@ class RoiPool(regions.Regions):
     def pool(self, xp: Arrays, x: Array, corners: Array, images: Array) -> Array:
         batch, height, width, channels = xp.shape(x)
         count, (rows, columns) = xp.shape(corners)[0], self.output_size
-        corners = _round(xp, xp.clip(corners, -_FARTHEST_CORNER, _FARTHEST_CORNER))
+        corners = _round(xp, corners)
         top, heights = _bins(xp, corners[:, 1:2], corners[:, 3:4], rows, height)
         left, widths = _bins(xp, corners[:, 0:1], corners[:, 2:3], columns, width)
         for size in (height, width):

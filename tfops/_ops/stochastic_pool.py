@@ -2,9 +2,9 @@
 
 import functools
 import math
-from typing import Any
+from collections.abc import Sequence
 
-from tfops._core import planes, shapes, sliding, windows
+from tfops._core import hints, planes, shapes, sliding, windows
 from tfops._core.arrays import Array, Arrays
 from tfops._core.framework import Framework, op_function
 from tfops._core.op import Input, Raw, RawNames, Tensors
@@ -22,13 +22,13 @@ def stochastic_pool(
     framework: Framework,
     /,
     x: Array,
-    pool_size: Any,
-    strides: Any = None,
-    padding: Any = 0,
+    pool_size: hints.Lengths,
+    strides: hints.Lengths | None = None,
+    padding: hints.WindowPadding = 0,
     *,
     ceil_mode: bool = False,
     training: bool | Array,
-    seed: Any = None,
+    seed: Sequence[int] | Array | None = None,
     data_format: str = "channels_last",
 ) -> Array:
     """Stochastic pooling (Zeiler and Fergus, 2013), with the weights `w = max(x, 0)`.
@@ -36,7 +36,7 @@ def stochastic_pool(
     A window with no positive value gives 0 and passes no gradient. NaN gives NaN.
 
     Args:
-        x: A float tensor with 1 to 3 spatial axes.
+        x: Floats, `(batch, *sizes, channels)` or channels first, with 1 to 3 sizes.
         pool_size: The window: an integer, or one per spatial axis.
         strides: The step between windows, likewise. None means `pool_size`.
         padding: `"valid"`, `"same"`, an integer, one per axis, or a `(before, after)` pair per
@@ -49,7 +49,12 @@ def stochastic_pool(
         data_format: `"channels_last"` or `"channels_first"`.
 
     Returns:
-        The pooled tensor, in the type of `x`.
+        `(batch, *windows, channels)` or channels first, in the type of `x`.
+
+    Example:
+        >>> x = np.float32([1, 3, 2, 6, 4]).reshape(1, 5, 1)
+        >>> np.ravel(tfops.stochastic_pool(x, 2, training=False)).tolist()
+        [2.5, 5.0]
     """
     x, window = pooling.parse(framework, x, pool_size, strides, padding, ceil_mode, data_format)
     training, seed = framework.parse_flag("training", training), framework.parse_seed(seed)
@@ -77,6 +82,7 @@ class Sample(pooling.Picking):
 
     raw_names = RawNames(forward=("TfopsStochasticPool",), backward=())
     inputs = (Input("x", differentiable=True), Input("draws"))
+    dilates = False
 
     def forward(self, xp: Arrays, raw: Raw, inputs: Tensors, *, keep: bool) -> Tensors:
         return self.pick(raw, "TfopsStochasticPool", inputs)[: 1 + keep]
@@ -95,6 +101,7 @@ class WeightedMean(pooling.Pooling):
     keeps = ("x",)
     curved = True
     has_tangent = False
+    dilates = False
 
     def pool(self, xp: Arrays, inputs: Tensors) -> Tensors:
         return (_weighted_mean(xp, inputs[0], self.window),)

@@ -19,8 +19,9 @@ _LONGEST_WINDOW = 2**12
 
 
 def suits(xp: ExportArrays, x: Array, window: Window) -> bool:
-    """Tells whether the stock op can do: runtimes lack it for float64, and it pads in full."""
-    return not xp.is_float64(x) and max(window.pool_size) <= _LONGEST_WINDOW
+    """Tells whether the stock op can do: it takes float32, has no dilation, and pads in full."""
+    is_short = max(window.pool_size) <= _LONGEST_WINDOW
+    return xp.fits_float32(x) and is_short and not window.is_dilated
 
 
 def max_pool(xp: ExportArrays, x: Array, window: Window) -> Array:
@@ -28,12 +29,16 @@ def max_pool(xp: ExportArrays, x: Array, window: Window) -> Array:
     return xp.cast_like(_pool(xp, "max", xp.widen(x), window, _is_same(xp.shape(x), window)), x)
 
 
-def avg_pool(xp: ExportArrays, x: Array, window: Window, count_include_pad: bool) -> Array:
-    """Returns the mean of each window."""
+def avg_pool(
+    xp: ExportArrays, x: Array, window: Window, count_include_pad: bool, divisor: int | None
+) -> Array:
+    """Returns the mean of each window, or its sum over `divisor`."""
     shape = xp.shape(x)
-    same = _is_same(shape, window) and not count_include_pad
+    same = _is_same(shape, window) and not (count_include_pad or divisor)
     y = _pool(xp, "avg", xp.widen(x), window, same)
-    if not same and any(_overhangs(axis, shape[dim]) for dim, axis in window.placed()):
+    if divisor:
+        y *= window.cells / divisor
+    elif not same and any(_overhangs(axis, shape[dim]) for dim, axis in window.placed()):
         y *= window.cells / planes.divisors(xp, shape, window, count_include_pad, y)
     return xp.cast_like(y, x)
 

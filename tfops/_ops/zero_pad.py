@@ -5,7 +5,7 @@ import functools
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from tfops._core import arguments, shapes, windows
+from tfops._core import arguments, dtypes, hints, shapes, windows
 from tfops._core.arrays import Array, Arrays
 from tfops._core.framework import Framework, op_function
 from tfops._core.op import Node, Op, RawNames, Tensors
@@ -15,20 +15,25 @@ from tfops._core.windows import Pairs
 
 @op_function
 def zero_pad(
-    framework: Framework, /, x: Array, padding: Any, *, data_format: str = "channels_last"
+    framework: Framework, /, x: Array, padding: hints.Padding, *, data_format: str = "channels_last"
 ) -> Array:
     """Adds zeros around the spatial axes.
 
     Args:
-        x: A float tensor with 1 to 3 spatial axes.
+        x: Floats, integers or booleans, `(batch, *sizes, channels)` or channels first, with 1 to
+            3 sizes.
         padding: An integer, one per spatial axis, or a `(before, after)` pair per axis. In 1-D a
             flat pair means `(before, after)`. Not negative.
         data_format: `"channels_last"` or `"channels_first"`.
 
     Returns:
         The padded tensor, in the type of `x`.
+
+    Example:
+        >>> np.ravel(tfops.zero_pad([[[1], [2], [3]]], (2, 1))).tolist()
+        [0, 0, 1, 2, 3, 0]
     """
-    x, spatial_rank = framework.images("x", x, padding)
+    x, spatial_rank = framework.images("x", x, padding, types=dtypes.NUMBERS_OR_BOOL)
     return framework.apply(parse_zero_pad(spatial_rank, padding, data_format), x)
 
 
@@ -56,7 +61,7 @@ class ZeroPad(Op):
         return len(self.pairs) + 2
 
     def result_shape(self, input_shapes: Sequence[Shape]) -> Shape:
-        return _padded_shape(self.pairs, input_shapes[0], self.data_format)
+        return padded_shape(self.pairs, input_shapes[0], self.data_format)
 
     def portable(self, xp: Arrays, inputs: Tensors) -> Tensors:
         pairs = shapes.with_spatial_sizes([(0, 0)] * 2, self.pairs, self.data_format)
@@ -70,7 +75,8 @@ def parse_zero_pad(spatial_rank: int, padding: Any, data_format: Any) -> ZeroPad
 
 
 @functools.lru_cache(maxsize=1024)
-def _padded_shape(pairs: Pairs, shape: Shape, data_format: str) -> Shape:
+def padded_shape(pairs: Pairs, shape: Shape, data_format: str) -> Shape:
+    """Returns the shape after padding, which must not be absurd."""
     sizes = zip(shapes.spatial_sizes(shape, data_format), pairs, strict=True)
     padded = [None if size is None else size + sum(pair) for size, pair in sizes]
     result = shapes.with_spatial_sizes(shape, padded, data_format)

@@ -1,7 +1,9 @@
 """`Arrays` on TensorFlow's stock ops."""
 
+import math
 from collections.abc import Sequence
 
+import numpy as np
 import tensorflow as tf
 
 from tfops._core import shapes
@@ -47,6 +49,8 @@ class TensorFlowArrays(Arrays):
         return x + tf.zeros(list(shape), x.dtype)
 
     def pad(self, x: Array, pairs: Sequence[tuple[int, int]], value: float) -> Array:
+        if not _is_plain_zero(value):  # `tf.pad` would take -0.0 for 0.
+            value = tf.constant(np.asarray(value, x.dtype.as_numpy_dtype))
         return tf.pad(x, list(map(list, pairs)), constant_values=value)
 
     def concatenate(self, parts: Sequence[Array], axis: int) -> Array:
@@ -109,8 +113,20 @@ class TensorFlowExportArrays(TensorFlowArrays, ExportArrays):
     def require_all(self, x: Array, conditions: Array, message: str, values: Array) -> Array:
         return x
 
-    def is_float64(self, x: Array) -> bool:
-        return x.dtype == tf.float64
+    def widen(self, x: Array) -> Array:
+        return tf.cast(x, tf.float32) if x.dtype.size <= 2 else x  # Few ops take small integers.
+
+    def pad(self, x: Array, pairs: Sequence[tuple[int, int]], value: float) -> Array:
+        # The ONNX converter pads other types in float32, and forgets to convert a value.
+        if x.dtype in (tf.uint32, tf.uint64):
+            signed = int(np.asarray(value, np.uint64).astype(np.int64))
+            return tf.cast(super().pad(tf.cast(x, tf.int64), pairs, signed), x.dtype)
+        if _is_plain_zero(value):
+            return super().pad(x, pairs, value)
+        return tf.cast(super().pad(self.widen(x), pairs, value), x.dtype)
+
+    def fits_float32(self, x: Array) -> bool:
+        return x.dtype.size <= 2 or x.dtype == tf.float32
 
     def pool(
         self, kind: str, x: Array, lengths: Sequence[int], strides: Sequence[int], same: bool
@@ -129,3 +145,7 @@ EXPORT_ARRAYS = TensorFlowExportArrays()
 def current() -> Arrays:
     """Returns the operations that suit the graph being traced."""
     return EXPORT_ARRAYS if exporters.exporting() else ARRAYS
+
+
+def _is_plain_zero(value: float) -> bool:
+    return value == 0 and math.copysign(1, value) > 0

@@ -23,7 +23,7 @@ def apply(op: Op, *inputs: Tensor) -> Any:
     _result_shape(op, inputs)
     if exporters.exporting():
         results = _stock(op, inputs, functools.partial(op.exported, EXPORT_ARRAYS))
-    elif kernels.wants_portable.get() or binding.ops() is None:
+    elif kernels.wants_portable.get() or not inputs[0].dtype.is_floating or binding.ops() is None:
         results = _stock(op, inputs, functools.partial(op.portable, ARRAYS))
     else:
         results = _native(op, inputs)
@@ -33,7 +33,7 @@ def apply(op: Op, *inputs: Tensor) -> Any:
 def gradients(op: Op, dy: Any, *inputs: Tensor) -> Tensors:
     """Returns the gradients of `apply` for the differentiable inputs, given `dy` for `y`."""
     op, shape = op.without_indices(), _result_shape(op, inputs)
-    dy = tensors.floats_like("dy", dy, "x", inputs[0])
+    dy = tensors.floats_like("dy", dy, "x", tensors.floats("x", inputs[0]))
     if shape is not None:
         dy = tensors.with_shape("dy", dy, shape, shapes.RESULT_SHAPE)
     if is_native():

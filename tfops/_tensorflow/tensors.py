@@ -7,7 +7,7 @@ from typing import Any, TypeAlias
 import numpy as np
 import tensorflow as tf
 
-from tfops._core import framework, shapes
+from tfops._core import dtypes, shapes
 from tfops._core.shapes import Shape, Size
 from tfops._tensorflow import exporters
 
@@ -37,7 +37,7 @@ def floats(name: str, value: Any, dtype_hint: tf.DType | None = None) -> Tensor:
     """Returns `value` as a tensor of a supported floating-point type."""
     tensor = convert(name, value, dtype_hint)
     if tensor.dtype not in _FLOAT_TYPES:
-        framework.check_float_type(name, tensor.dtype.name)
+        dtypes.FLOATS.check(name, tensor.dtype.name)
     return tensor
 
 

@@ -9,6 +9,7 @@ from tfops._core import shapes
 from tfops._core.arrays import Array, Arrays
 from tfops._core.shapes import Size
 
+_TOP_BIT = -(2**63)
 _TRACED_AS_ONE = (
     " An export to ONNX traces each size that is None as 1: give the sizes in `input_signature`."
 )
@@ -30,9 +31,16 @@ class TorchArrays(Arrays):
         return tuple(x.shape)
 
     def widen(self, x: Array) -> Array:
-        return x.float() if x.dtype.itemsize == 2 else x
+        if x.dtype.itemsize == 2:
+            return x.float()
+        # PyTorch cannot compare these two types. With its top bit flipped, uint64 keeps its order.
+        if x.dtype == torch.uint64:
+            return x.long() ^ _TOP_BIT
+        return x.long() if x.dtype == torch.uint32 else x
 
     def cast_like(self, x: Array, other: Array) -> Array:
+        if other.dtype == torch.uint64 and x.dtype == torch.int64:  # Undoes `widen`.
+            x = x ^ _TOP_BIT
         return x.to(other.dtype)
 
     def arange(self, size: Size) -> Array:
@@ -63,7 +71,7 @@ class TorchArrays(Arrays):
 
     def pad(self, x: Array, pairs: Sequence[tuple[int, int]], value: float) -> Array:
         amounts = [n for pair in reversed(pairs) for n in pair]
-        return torch.nn.functional.pad(x, amounts, value=value)
+        return torch.constant_pad_nd(x, amounts, value)  # `pad` would round a large integer.
 
     def concatenate(self, parts: Sequence[Array], axis: int) -> Array:
         return torch.cat(list(parts), axis)

@@ -1,0 +1,222 @@
+"""Padding with a constant or with copies of cells, and cropping."""
+
+import dataclasses
+import functools
+import math
+import numbers
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from tfops._core import arguments, dtypes, hints, shapes, sliding, windows
+from tfops._core.arguments import received
+from tfops._core.arrays import Array, Arrays
+from tfops._core.framework import Framework, op_function
+from tfops._core.op import Node, Op, Raw, RawNames, Tensors
+from tfops._core.shapes import Shape, Size
+from tfops._core.windows import Pairs
+from tfops._ops.zero_pad import ZeroPad, padded_shape
+
+_CONSTANT = "constant"
+_LIMITS = {
+    _CONSTANT: "",
+    "reflect": ", and may add at most the size that is left, less 1, on a side",
+    "symmetric": ", and may add at most the size that is left on a side",
+    "replicate": ", and must leave a cell to repeat",
+    "circular": ", and may add at most the size that is left on a side",
+}
+_OTHER_NAMES = {"edge": "replicate", "wrap": "circular"}
+_BITS_AND_LIMIT = {"float16": (11, 2.0**16), "bfloat16": (8, 2.0**128), "float32": (24, 2.0**128)}
+
+
+@op_function
+def pad(
+    framework: Framework,
+    /,
+    x: Array,
+    padding: hints.Padding,
+    mode: str = "constant",
+    value: float = 0.0,
+    *,
+    data_format: str = "channels_last",
+) -> Array:
+    """Adds cells around the spatial axes, or cuts them off.
+
+    Args:
+        x: Floats, integers or booleans, `(batch, *sizes, channels)` or channels first, with 1 to
+            3 sizes.
+        padding: An integer, one per spatial axis, or a `(before, after)` pair per axis. In 1-D a
+            flat pair means `(before, after)`. A negative amount cuts cells off, and the size that
+            is left is padded.
+        mode: What the new cells hold, here for `1 2 3` and `(2, 1)`:
+            `"constant"`: `value value 1 2 3 value`.
+            `"reflect"`: `3 2 1 2 3 2`, for amounts under the size.
+            `"symmetric"`: `2 1 1 2 3 3`, for amounts up to the size.
+            `"replicate"` or `"edge"`: `1 1 1 2 3 3`.
+            `"circular"` or `"wrap"`: `2 3 1 2 3 1`, for amounts up to the size.
+        value: The constant. It is rounded to a float type, and may be infinite or NaN there. Any
+            other type must hold it exactly.
+        data_format: `"channels_last"` or `"channels_first"`.
+
+    Returns:
+        A tensor in the type of `x`, with each size changed by its two amounts.
+
+    Example:
+        >>> np.ravel(tfops.pad([[[1], [2], [3]]], (2, 1), "reflect")).tolist()
+        [3, 2, 1, 2, 3, 2]
+    """
+    x, spatial_rank = framework.images("x", x, padding, types=dtypes.NUMBERS_OR_BOOL)
+    op = parse_pad(spatial_rank, padding, mode, value, framework.dtype_name(x), data_format)
+    return framework.apply(op, x)
+
+
+@dataclasses.dataclass(frozen=True)
+class Pad(Op):
+    """Cuts off the negative amounts of each `(before, after)` pair, and then adds the others."""
+
+    pairs: Pairs
+    mode: str
+    value: str
+    """As text, in which NaN equals itself and -0.0 does not equal 0.0."""
+
+    data_format: str
+
+    raw_names = RawNames(forward=("TfopsPad",), backward=("TfopsPadGrad",))
+
+    @classmethod
+    def from_node(cls, node: Node) -> Op:
+        flat = node.attribute("paddings")
+        pairs = tuple(zip(flat[::2], flat[1::2], strict=True))
+        return cls(pairs, *map(node.attribute, ("mode", "value", "data_format")))
+
+    @functools.cached_property
+    def attributes(self) -> Mapping[str, Any]:
+        settings = {"mode": self.mode, "value": self.value, "data_format": self.data_format}
+        return {"paddings": sum(self.pairs, ()), **settings}
+
+    @property
+    def rank(self) -> int:
+        return len(self.pairs) + 2
+
+    def result_shape(self, input_shapes: Sequence[Shape]) -> Shape:
+        (shape,) = input_shapes
+        sizes = shapes.spatial_sizes(shape, self.data_format)
+        for size, least in zip(sizes, self._least_sizes, strict=True):
+            if size is not None and size < least:
+                raise ValueError(f"{self._problem()} {shape}")
+        return padded_shape(self.pairs, shape, self.data_format)
+
+    def portable(self, xp: Arrays, inputs: Tensors) -> Tensors:
+        (x,) = inputs
+        shape, dims = xp.shape(x), shapes.spatial_axes(self.rank, self.data_format)
+        for dim, least in zip(dims, self._least_sizes, strict=True):
+            if least and not shapes.is_static(shape[dim]):
+                fits = xp.as_addresses(shape[dim]) >= least
+                x = xp.require_fit(x, fits, "padding_does_not_fit_x", self._problem())
+        # The gradient adds up a cell's copies, and is to round once.
+        y = x if self.mode == _CONSTANT else xp.widen(x)
+        for dim, (before, after) in zip(dims, self.pairs, strict=True):
+            if min(before, after) < 0:
+                y = xp.slice(y, dim, max(-before, 0), min(after, 0) or None)
+            if max(before, after) > 0:
+                y = self._extend(xp, y, dim, max(before, 0), max(after, 0))
+        return (xp.cast_like(y, x),)
+
+    def tangent(self, xp: Arrays, raw: Raw, tangents: Tensors, kept: Tensors) -> Array:
+        return dataclasses.replace(self, value="0.0").forward(xp, raw, tangents, keep=False)[0]
+
+    @functools.cached_property
+    def _least_sizes(self) -> list[int]:
+        def least(pair: tuple[int, int]) -> int:
+            cut, added = -sum(min(amount, 0) for amount in pair), max(*pair, 0)
+            sources = {_CONSTANT: 0, "replicate": 1, "reflect": added + 1}.get(self.mode, added)
+            return cut + (sources if added else 0)
+
+        return [least(pair) for pair in self.pairs]
+
+    def _problem(self) -> str:
+        return (
+            f"`padding` may cut off at most the size of an axis{_LIMITS[self.mode]}. "
+            f"Received: padding={self.pairs}, mode={self.mode!r}, x of shape"
+        )
+
+    def _extend(self, xp: Arrays, x: Array, dim: int, before: int, after: int) -> Array:
+        if self.mode == _CONSTANT:
+            is_whole = self.value.removeprefix("-").isdigit()
+            return sliding.extend(
+                xp, x, dim, before, after, (int if is_whole else float)(self.value)
+            )
+        size = xp.shape(x)[dim]
+        return xp.take(x, self._sources(xp, xp.arange(before + size + after) - before, size), dim)
+
+    def _sources(self, xp: Arrays, positions: Array, size: Size) -> Array:
+        """Returns the cell that each position copies."""
+        nearest = xp.clip(positions, 0, size - 1)
+        if self.mode == "replicate":
+            return nearest
+        beyond = positions - nearest
+        side = xp.clip(beyond, -1, 1)
+        if self.mode == "circular":
+            return positions - side * size
+        return nearest - beyond + (side if self.mode == "symmetric" else 0)
+
+
+def parse_pad(
+    spatial_rank: int, padding: Any, mode: Any, value: Any, dtype: str, data_format: Any
+) -> Pad | ZeroPad:
+    """Checks the arguments of `pad`, for an input of type `dtype`."""
+    mode = parse_mode(mode)
+    text = repr(_held(parse_value(value, mode), dtype))
+    return _parse(spatial_rank, padding, mode, text, data_format)
+
+
+def parse_mode(mode: Any) -> str:
+    """Returns the usual name of a mode."""
+    name = arguments.choice("mode", mode, (*_LIMITS, *_OTHER_NAMES))
+    return _OTHER_NAMES.get(name, name)
+
+
+def parse_value(value: Any, mode: str) -> int | float:
+    """Returns `value` as a plain number."""
+    scalar = value[()] if isinstance(value, np.ndarray) else value
+    if not isinstance(scalar, numbers.Real | np.bool_):
+        raise TypeError(f"`value` must be a number. {received('value', value)}")
+    if scalar and mode != _CONSTANT:
+        raise ValueError(
+            f"`value` is for the mode 'constant' only. {received('value', value)}, mode={mode!r}"
+        )
+    return int(scalar) if isinstance(scalar, numbers.Integral | np.bool_) else float(scalar)
+
+
+@arguments.cached
+def _parse(
+    spatial_rank: int, padding: Any, mode: str, value: str, data_format: Any
+) -> Pad | ZeroPad:
+    pairs = windows.parse_padding(padding, spatial_rank, -windows.MAX_LENGTH)
+    if mode == _CONSTANT and value in ("0", "0.0") and min(map(min, pairs)) >= 0:
+        return ZeroPad(pairs, arguments.layout(data_format))
+    return Pad(pairs, mode, value, arguments.layout(data_format))
+
+
+def _held(value: float, dtype: str) -> int | float:
+    """Returns `value` as `dtype` holds it. The frameworks disagree on one that it cannot."""
+    if dtype in dtypes.FLOATS.names:
+        return _rounded(value, dtype)
+    low, high = (0, 1) if dtype == "bool" else (np.iinfo(dtype).min, np.iinfo(dtype).max)
+    if not (low <= value <= high and value == int(value)):
+        raise ValueError(
+            f"`value` must be a whole number from {low} to {high} for `x` of dtype {dtype}. "
+            f"{received('value', value)}"
+        )
+    return int(value)
+
+
+def _rounded(value: float, dtype: str) -> float:
+    bits, limit = _BITS_AND_LIMIT.get(dtype, (53, 2**1024 - 2**970))
+    if 0 < abs(value) < limit:
+        fraction, exponent = math.frexp(value)
+        value = math.ldexp(round(fraction * 2**bits), exponent - bits)
+    if abs(value) >= limit:
+        return math.inf if value > 0 else -math.inf
+    return float(value)
