@@ -5,8 +5,11 @@ import contextlib
 import keras
 import ml_dtypes
 import numpy as np
+import pytest
 
 BACKEND = keras.backend.backend()
+# Eager JAX compiles each stock op of a portable form on its own.
+FORMS = ["native", pytest.param("portable", marks=[pytest.mark.slow] * (BACKEND == "jax"))]
 
 
 def allowing(dtype):

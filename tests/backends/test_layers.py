@@ -6,7 +6,7 @@ import pytest
 
 import keras_layers
 from tests.backends.running import BACKEND, allowing, outputs_and_gradient, to_array, to_tensor
-from tests.layers import models
+from tests.layers import models, variants
 from tests.layers.models import SIZES, assert_right, random_batch, side_by_side
 from tests.support.arrays import cast, each_dtype
 from tests.support.kernels import running_natively
@@ -22,11 +22,9 @@ def passes_of(model, device):
 def test_the_models_hold_every_layer():
     public = (getattr(keras_layers, name) for name in keras_layers.__all__)
     classes = {each for each in public if isinstance(each, type) and issubclass(each, keras.Layer)}
-    held = {
-        type(layer)
-        for sizes in SIZES.values()
-        for layer in side_by_side(sizes, "channels_last").layers
-    }
+    calls = [(make, sizes) for make in (side_by_side, variants.windows) for sizes in SIZES.values()]
+    calls.append((variants.regions, SIZES[2]))
+    held = {type(layer) for make, sizes in calls for layer in make(sizes, "channels_last").layers}
     assert classes - held == set()
 
 

@@ -19,15 +19,23 @@ ROWS = table_rows((ROOT / "docs" / "porting.md").read_text(encoding="utf-8"))
 # The sizes make the two roundings, and the two divisors, differ.
 LRN = {"alpha": 0.9, "beta": 0.6, "k": 1.7}
 UNEVEN = {"top": 1, "left": 0, "bottom": 0, "right": 2}
+ROIS = np.float32([[1, 0, 0, 15, 13], [0, 2.5, 3, 11, 9.5], [1, 6, -3, 30, 8]])
+BOXES = {"rois": ROIS, "boxes": ROIS[:, 1:], "box_indices": ROIS[:, 0].astype(np.int64)}
+OTHERS = {"value": -1.5, "D": 2, "O": 3, "scale": 0.5, **BOXES}
 SETTINGS = [
-    {**LRN, **UNEVEN, "n": 5, "r": 2, "K": 3, "S": 2, "P": 1, "height": 8, "width": 9},
-    {**LRN, **UNEVEN, "n": 3, "r": 1, "K": 4, "S": 3, "P": 0, "height": 11, "width": 9},
+    {**LRN, **UNEVEN, **OTHERS, "n": 5, "r": 2, "K": 3, "S": 2, "P": 1, "height": 8, "width": 9},
+    {**LRN, **UNEVEN, **OTHERS, "n": 3, "r": 1, "K": 4, "S": 3, "P": 0, "height": 11, "width": 9},
 ]
 
 
 def pytorch(text, x, values):
     torch = pytest.importorskip("torch")
     return eval(text, {"nn": torch.nn, **values})(torch.tensor(x))
+
+
+def torchvision(text, x, values):
+    ops, torch = pytest.importorskip("torchvision").ops, pytest.importorskip("torch")
+    return eval(text, {"ops": ops, **values, "x": torch.tensor(x), "rois": torch.tensor(ROIS)})
 
 
 def tensorflow(text, x, values):
@@ -39,17 +47,26 @@ def tensorflow(text, x, values):
 def onnx_runtime(text, x, values):
     helper = pytest.importorskip("onnx.helper")
     runtime = pytest.importorskip("onnxruntime")
-    operator = text.partition("(")[0]
-    node = eval(text, {operator: functools.partial(helper.make_node, operator, "x", "y"), **values})
-    float32 = helper.np_dtype_to_tensor_dtype(x.dtype)
-    ends = [[helper.make_tensor_value_info(name, float32, None)] for name in "xy"]
+    operator, inputs = text.partition("(")[0], {"x": x}
+
+    def make_node(_=None, *others, **attributes):
+        inputs.update({f"input{i}": np.array(array) for i, array in enumerate(others)})
+        return helper.make_node(operator, list(inputs), "y", **attributes)
+
+    def described(name, array):
+        return helper.make_tensor_value_info(
+            name, helper.np_dtype_to_tensor_dtype(array.dtype), None
+        )
+
+    node = eval(text, {operator: make_node, **values, "x": x})
+    ends = [described(*each) for each in inputs.items()], [described("y", x)]
     model = helper.make_model_gen_version(
-        helper.make_graph([node], "row", *ends), opset_imports=[helper.make_opsetid("", 22)]
+        helper.make_graph([node], "row", *ends), opset_imports=[helper.make_opsetid("", 21)]
     )
     session = runtime.InferenceSession(
         model.SerializeToString(), providers=["CPUExecutionProvider"]
     )
-    return session.run(None, {"x": x})[0]
+    return session.run(None, inputs)[0]
 
 
 FRAMEWORKS = {
@@ -58,6 +75,7 @@ FRAMEWORKS = {
     "SINGA": old_frameworks.singa,
     "SINGA with cuDNN": functools.partial(old_frameworks.singa, cudnn=True),
     "PyTorch": pytorch,
+    "torchvision": torchvision,
     "ONNX": onnx_runtime,
     "TensorFlow": tensorflow,
 }
@@ -65,7 +83,8 @@ FRAMEWORKS = {
 
 def test_every_framework_has_rows_for_lrn_and_pooling():
     kinds = {(framework, "tfops.lrn" in here) for framework, _, here in ROWS}
-    assert kinds == {(framework, lrn) for framework in FRAMEWORKS for lrn in [True, False]}
+    expected = {(framework, lrn) for framework in FRAMEWORKS for lrn in [True, False]}
+    assert kinds == expected - {("torchvision", True)}
 
 
 @pytest.mark.parametrize(("framework", "there", "here"), ROWS)

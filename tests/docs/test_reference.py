@@ -1,10 +1,15 @@
 """docs/functions.md names every public function, with the signature that it has."""
 
+import doctest
 import inspect
 import re
 
+import numpy as np
+import pytest
+
 import tfops
 from tests.support.process import ROOT
+from tfops._core.framework import DEFINITIONS
 
 PAGE = (ROOT / "docs" / "functions.md").read_text(encoding="utf-8")
 DOCUMENTED = dict(re.findall(r"(?m)^(?:\| )?`(tfops\.[\w.]+)\((.*?)\)`", PAGE))
@@ -30,3 +35,12 @@ def test_the_signatures_are_the_real_ones():
         documented = described(eval(f"lambda {parameters.removesuffix(', ...')}: None"))
         real = described(eval(name, {"tfops": tfops}))
         assert documented == (real[: len(documented)] if "..." in parameters else real), name
+
+
+@pytest.mark.parametrize("name", DEFINITIONS)
+def test_the_example_in_the_docstring_is_right(name):
+    text = inspect.getdoc(getattr(tfops, name))
+    example = doctest.DocTestParser().get_doctest(text, {"np": np, "tfops": tfops}, name, None, 0)
+    failed, attempted = doctest.DocTestRunner().run(example)
+    assert attempted
+    assert not failed

@@ -8,7 +8,11 @@ from tests.support import oracle
 from tests.support.arrays import assert_close, from_layout, to_layout
 
 KINDS = ("ZeroPadding", "MaxPooling", "AveragePooling", "StochasticPooling", "MaxUnpooling")
-LAYER_NAMES = ("LRN", *(f"{kind}{rank}D" for kind in KINDS for rank in (1, 2, 3)))
+VARIANT_KINDS = ("Padding", "LpPooling", "AdaptiveAveragePooling", "AdaptiveMaxPooling")
+LAYER_NAMES = (
+    *("LRN", "RoIPooling2D", "RoIAlign2D"),
+    *(f"{kind}{rank}D" for kind in KINDS + VARIANT_KINDS for rank in (1, 2, 3)),
+)
 SIZES = {1: (13,), 2: (8, 11), 3: (4, 6, 5)}
 WITHOUT_GPU = {"CUDA_VISIBLE_DEVICES": "", "JAX_PLATFORMS": "cpu"}
 

@@ -12,6 +12,7 @@ from tests.layers.models import LAYER_NAMES, SIZES, random_batch, sample_shape
 from tests.support.kernels import running_natively
 
 SHARED_NAMES = sorted(set(keras_layers.__all__) & set(dir(keras.layers)))
+ADAPTIVE_KINDS = ("AdaptiveAveragePooling", "AdaptiveMaxPooling")  # From Keras 3.13.
 
 
 def positional_calls(kind, rank):
@@ -33,6 +34,7 @@ def value_and_gradient(layer, x):
 
 def test_every_pooling_and_padding_layer_of_keras_has_its_replacement():
     kinds = ("ZeroPadding", "MaxPooling", "MaxPool", "AveragePooling", "AvgPool")
+    kinds += tuple(kind for kind in ADAPTIVE_KINDS if hasattr(keras.layers, f"{kind}2D"))
     assert sorted(f"{kind}{rank}D" for kind in kinds for rank in SIZES) == SHARED_NAMES
 
 
@@ -49,7 +51,7 @@ def test_arguments_come_in_the_order_of_keras_and_extras_by_keyword(name):
 
 @pytest.mark.parametrize("name", SHARED_NAMES)
 def test_defaults_and_configs_are_those_of_keras(name):
-    required = [2] if name.startswith("Av") else []
+    required = [2] if name.startswith(("Av", "Adaptive")) else []
     theirs = getattr(keras.layers, name)(*required, name="layer")
     ours = getattr(keras_layers, name)(*required, name="layer")
     assert theirs.get_config().items() <= ours.get_config().items()
@@ -105,6 +107,7 @@ def test_a_subclass_is_built(name):
 
     x = np.ones((1, *[2] * (2 if name == "LRN" else int(name[-2])), 1), "float32")
     inputs = [x, x.astype("int64")] if "Unpooling" in name else x
+    inputs = [x, np.float32([[0, 0, 1, 1]]), np.int32([0])] if "RoI" in name else inputs
     layer = Scaled(2)
     assert not layer.built
     np.testing.assert_array_equal(layer(inputs), 2 * getattr(keras_layers, name)(2)(inputs))
@@ -124,6 +127,20 @@ def test_a_subclass_is_built(name):
 def test_a_size_of_the_wrong_type_raises_the_error_of_keras_too(name, arguments, error):
     with pytest.raises(error, match=list(arguments)[-1]):
         getattr(keras_layers, name)(**arguments)
+
+
+@pytest.mark.parametrize("rank", SIZES)
+@pytest.mark.parametrize("kind", ADAPTIVE_KINDS)
+def test_adaptive_results_and_gradients_are_those_of_keras(kind, rank, device):
+    if (theirs := getattr(keras.layers, f"{kind}{rank}D", None)) is None:
+        pytest.skip("this Keras has no such layer")
+    x, size = random_batch(SIZES[rank], "channels_last"), (3, 4, 2)[:rank]
+    with running_natively(device, at_least=2):
+        actual = value_and_gradient(getattr(keras_layers, theirs.__name__)(size), x)
+    with tf.device("/CPU:0"):
+        expected = value_and_gradient(theirs(size), x)
+    for a, b in zip(actual, expected, strict=True):
+        np.testing.assert_allclose(a, b, 1e-5, 1e-5, strict=True)
 
 
 def test_an_existing_model_is_converted_by_cloning():

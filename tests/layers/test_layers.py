@@ -207,10 +207,19 @@ class TestStochasticPooling:
         (StochasticPooling2D, "seed", (1, 2)),
         (StochasticPooling2D, "seed", 0.5),
         (MaxUnpooling2D, "output_size", (4, 0)),
+        (MaxPooling2D, "dilation_rate", 0),
+        (AveragePooling2D, "divisor_override", 0),
+        (keras_layers.LpPooling2D, "p", 0.5),
+        (keras_layers.Padding2D, "mode", "mirror"),
+        (keras_layers.Padding2D, "value", "0"),
+        (keras_layers.AdaptiveMaxPooling2D, "output_size", (4, 0)),
+        (keras_layers.RoIPooling2D, "output_size", (4, None)),
+        (keras_layers.RoIAlign2D, "sampling_ratio", -1),
     ],
 )
 def test_a_bad_argument_is_refused_at_once_by_name(layer_class, name, value):
-    required = {"pool_size": 2} if layer_class is AveragePooling2D else {}
+    required = {AveragePooling2D: {"pool_size": 2}, keras_layers.RoIAlign2D: {"output_size": 2}}
+    required = required.get(layer_class, {})
     with pytest.raises((TypeError, ValueError), match=re.escape(f"{name}={value!r}")):
         layer_class(**required, **{name: value})
 
@@ -223,7 +232,11 @@ def test_a_bad_argument_is_refused_at_once_by_name(layer_class, name, value):
         (LRN, (2,), "float32", "rank 2 or more"),
         (LRN, (2, 4, 4, 3), "int32", "dtype int32"),
         (ZeroPadding2D, (2, 4, 3), "float32", "expected ndim=4"),
-        (MaxPooling2D, (2, 4, 4, 3), "uint8", "dtype uint8"),
+        (MaxPooling2D, (2, 4, 4, 3), "bool", "dtype bool"),
+        (lambda: AveragePooling2D(2), (2, 4, 4, 3), "uint8", "dtype uint8"),
+        (lambda: keras_layers.Padding2D(4, "reflect"), (2, 4, 4, 3), "float32", "mode='reflect'"),
+        (lambda: keras_layers.AdaptiveMaxPooling2D(2), (2, 4, 3), "float32", "expected ndim=4"),
+        (lambda: keras_layers.RoIAlign2D(2), (2, 4, 4, 3), "float32", r"\[x, boxes, box_indices\]"),
         (lambda: AveragePooling2D(5), (2, 4, 4, 3), "float32", r"pool_size=\(5, 5\)"),
         (MaxUnpooling2D, (2, 4, 4, 3), "float32", r"\[y, indices, like\]"),
     ],

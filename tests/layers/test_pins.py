@@ -39,6 +39,27 @@ CONFIGS = {
     "ZeroPadding1D": {"padding": [1, 2]},
     "ZeroPadding2D": {"padding": [[1, 2], [3, 4]]},
     "ZeroPadding3D": {"padding": [[1, 2], [3, 4], [5, 6]]},
+    **{
+        f"{kind}{rank}D": config
+        for rank in (1, 2, 3)
+        for kind, config in {
+            "Padding": {
+                "padding": [[1, -2]] * rank if rank > 1 else [1, -2],
+                "mode": "constant",
+                "value": 1.5,
+            },
+            "LpPooling": {**window(rank), "p": 1.5, "dilation_rate": [2, 3, 4][:rank]},
+            "AdaptiveAveragePooling": {"output_size": [3, None, 5][:rank]},
+            "AdaptiveMaxPooling": {"output_size": [3, None, 5][:rank], "return_indices": True},
+        }.items()
+    },
+    "RoIPooling2D": {"output_size": [2, 3], "spatial_scale": 0.1},
+    "RoIAlign2D": {
+        "output_size": [2, 3],
+        "spatial_scale": 0.1,
+        "sampling_ratio": 2,
+        "aligned": False,
+    },
     "MaxPooling1D": {**window(1), "ties": "all", "return_indices": True},
     "MaxPooling2D": {**window(2), "ties": "all", "return_indices": True},
     "MaxPooling3D": {**window(3), "ties": "all", "return_indices": True},
@@ -52,6 +73,16 @@ CONFIGS = {
     "MaxUnpooling2D": {"output_size": [5, 6]},
     "MaxUnpooling3D": {"output_size": [5, 6, 7]},
 }
+
+
+def added_later(name):
+    """Returns each argument that older files lack, with its default and another value."""
+    if not name.startswith(("MaxPooling", "AveragePooling")):
+        return {}
+    rank = int(name[-2])
+    added = {"dilation_rate": ([1] * rank, [2, 3, 4][:rank])}
+    return added if name.startswith("Max") else {**added, "divisor_override": (None, 5)}
+
 
 T = ["T: type in float16 bfloat16 float32 float64"]
 OFFSET = ["Toffset: type in uint8 int64 = uint8"]
@@ -67,21 +98,31 @@ POOL = [
     *("same_padding: bool = False", "ceil_mode: bool = False"),
     *PAD,
 ]
-AVERAGE = [*POOL, "count_include_pad: bool = False"]
+DILATED = [*POOL, "dilation_rate: list(int) = []"]
+AVERAGE = [*DILATED, "count_include_pad: bool = False", "divisor_override: int = 0"]
+BORDERS = [
+    *PAD,
+    "mode: string in constant reflect symmetric replicate circular = constant",
+    "value: string = 0.0",
+]
+ADAPTIVE = ["output_size: list(int)", *LAYOUT]
+REGIONS = ["Tbox: type in float32 float64", "spatial_scale: string", *ADAPTIVE]
+ALIGNED = [*REGIONS, "sampling_ratio: int", "aligned: bool"]
+BOXES = "boxes: Tbox, box_indices: int64"
 
 OPS = {
     "TfopsLrn": ("x: T -> y: T", T + LRN),
     "TfopsLrnGrad": ("dy: T, x: T -> dx: T", T + LRN),
     "TfopsZeroPad": ("x: T -> y: T", T + PAD),
     "TfopsZeroPadGrad": ("dy: T -> dx: T", T + PAD),
-    "TfopsMaxPool": ("x: T -> y: T", [*T, *POOL, "ties: string in first all = first"]),
-    "TfopsMaxPoolWithOffsets": ("x: T -> y: T, offsets: Toffset", T + OFFSET + POOL),
+    "TfopsMaxPool": ("x: T -> y: T", [*T, *DILATED, "ties: string in first all = first"]),
+    "TfopsMaxPoolWithOffsets": ("x: T -> y: T, offsets: Toffset", T + OFFSET + DILATED),
     "TfopsPoolGradFromOffsets": (
         "dy: T, offsets: Toffset, extent: float32 -> dx: T",
-        T + OFFSET + POOL,
+        T + OFFSET + DILATED,
     ),
-    "TfopsMaxPoolAllTiesGrad": ("dy: T, x: T, y: T -> dx: T", T + POOL),
-    "TfopsPoolIndices": ("offsets: Toffset, extent: float32 -> indices: int64", OFFSET + POOL),
+    "TfopsMaxPoolAllTiesGrad": ("dy: T, x: T, y: T -> dx: T", T + DILATED),
+    "TfopsPoolIndices": ("offsets: Toffset, extent: float32 -> indices: int64", OFFSET + DILATED),
     "TfopsAvgPool": ("x: T -> y: T", T + AVERAGE),
     "TfopsAvgPoolGrad": ("dy: T, extent: float32 -> dx: T", T + AVERAGE),
     "TfopsStochasticPool": ("x: T, draws: float32 -> y: T, offsets: Toffset", T + OFFSET + POOL),
@@ -89,6 +130,20 @@ OPS = {
     "TfopsStochasticPoolInferenceGrad": ("dy: T, x: T -> dx: T", T + POOL),
     "TfopsMaxUnpool": ("y: T, indices: int64, extent: float32 -> x: T", T + LAYOUT),
     "TfopsMaxUnpoolGrad": ("dx: T, indices: int64 -> dy: T", T + LAYOUT),
+    "TfopsPad": ("x: T -> y: T", T + BORDERS),
+    "TfopsPadGrad": ("dy: T -> dx: T", T + BORDERS),
+    "TfopsLpPool": ("x: T -> y: T", [*T, *DILATED, "p: string"]),
+    "TfopsLpPoolGrad": ("dy: T, x: T -> dx: T", [*T, *DILATED, "p: string"]),
+    "TfopsAdaptiveAvgPool": ("x: T -> y: T", T + ADAPTIVE),
+    "TfopsAdaptiveAvgPoolGrad": ("dy: T, extent: float32 -> dx: T", T + ADAPTIVE),
+    "TfopsAdaptiveMaxPool": ("x: T -> y: T", T + ADAPTIVE),
+    "TfopsAdaptiveMaxPoolWithIndices": ("x: T -> y: T, indices: int64", T + ADAPTIVE),
+    "TfopsAdaptiveMaxPoolGrad": ("dy: T, indices: int64, extent: float32 -> dx: T", T + ADAPTIVE),
+    "TfopsRoiPool": (f"x: T, {BOXES} -> y: T", T + REGIONS),
+    "TfopsRoiPoolWithIndices": (f"x: T, {BOXES} -> y: T, indices: int64", T + REGIONS),
+    "TfopsRoiPoolGrad": (f"dy: T, indices: int64, {BOXES}, extent: float32 -> dx: T", T + REGIONS),
+    "TfopsRoiAlign": (f"x: T, {BOXES} -> y: T", T + ALIGNED),
+    "TfopsRoiAlignGrad": (f"dy: T, {BOXES}, extent: float32 -> dx: T", T + ALIGNED),
 }
 
 
@@ -102,6 +157,8 @@ def spelled_signature(definition):
 
 def spelled_attribute(attribute):
     def spelled(value):
+        if attribute.type == "list(int)":
+            return str(list(value.i))
         return tf.as_dtype(value).name if attribute.type == "type" else tf.compat.as_str_any(value)
 
     text = f"{attribute.name}: {attribute.type}"
@@ -119,15 +176,18 @@ def test_every_layer_and_op_is_pinned():
 
 
 @pytest.mark.parametrize("name", CONFIGS)
-def test_a_saved_config_opens_and_is_written_the_same(name):
+@pytest.mark.parametrize("is_old", [True, False], ids=["old", "new"])
+def test_a_saved_config_opens_and_is_written_the_same(name, is_old):
     config = {**CONFIGS[name], "data_format": "channels_first", "name": "a", "trainable": False}
+    added = {key: values[not is_old] for key, values in added_later(name).items()}
+    config = config if is_old else {**config, **added}
     saved = {"class_name": name, "registered_name": f"keras_layers>{name}", "config": config}
     layer = keras.saving.deserialize_keras_object({"module": "keras_layers", **saved})
     assert type(layer) is getattr(keras_layers, name)
     assert keras.saving.get_registered_name(type(layer)) == saved["registered_name"]
     written = json.loads(json.dumps(layer.get_config()))
     del written["dtype"]  # Its form is Keras's.
-    assert written == config
+    assert written == {**config, **added}
 
 
 @pytest.mark.parametrize("name", OPS)

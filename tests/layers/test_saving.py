@@ -84,6 +84,11 @@ def test_numpy_arguments_are_saved_as_plain_numbers():
         keras_layers.MaxPooling2D(np.array([3, 2]), np.int32(2), np.int8(1), ceil_mode=np.True_),
         keras_layers.StochasticPooling2D(seed=np.int64(4)),
         keras_layers.MaxUnpooling2D(np.array([5, 7])),
+        keras_layers.Padding2D(np.int8(-1), value=np.float32(0.5)),
+        keras_layers.AveragePooling2D(2, dilation_rate=np.int8(2), divisor_override=np.int8(3)),
+        keras_layers.LpPooling2D(p=np.float32(3)),
+        keras_layers.AdaptiveMaxPooling2D(np.array([5, 7]), return_indices=np.True_),
+        keras_layers.RoIAlign2D(np.int8(7), np.float32(0.5), np.int8(2), np.False_),
     ]
     for layer in layers:
         config = layer.get_config()

@@ -46,6 +46,20 @@ def test_every_mode(op, dtype, data_format, device, mode):
     check_on_every_kernel(core_cases(op, dtype, data_format), device, mode)
 
 
+@each_op([op for op in OPS if not op.thorough], always=True)
+def test_a_share_of_every_type_and_mode(op, data_format, device):
+    """Stands in for the tests that these ops take only with --slow."""
+    first = data_format == "channels_first"
+    for i, dtype in enumerate(DTYPES):
+        cases = core_cases(op, dtype, data_format)
+        cases += make_cases(op, op.samples.sweep[2 * i + first :: 24], dtype, data_format)
+        check_on_every_kernel(cases, device, "eager")
+    cases = core_cases(op, "float32", data_format)
+    check_on_every_kernel(cases[2:3], device, "graph" if first else "xla")
+    with running_portable():
+        check_all(cases[first::2], batch_runner(cases[first::2], "eager")())
+
+
 def share_of_sweep(op, dtype, device):
     """Returns the samples to try with plain values, and those to try with special ones.
 

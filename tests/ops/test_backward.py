@@ -1,5 +1,7 @@
 """`tfops.backward`: the gradients for callers without a tape."""
 
+import inspect
+
 import numpy as np
 import pytest
 import tensorflow as tf
@@ -22,10 +24,11 @@ from tests.support.table import NATIVE_OPS, OP, each_op
 OPS_WITH_BACKWARD = [op for op in NATIVE_OPS if op.name not in ("max_unpool", "max_pool_indices")]
 
 
-def backward(case, x, dy):
-    name = case.op.function.__name__
-    saved = {"zero_pad": [], "avg_pool": [tuple(x.shape)]}.get(name, [x])
-    return getattr(tfops.backward, name)(dy, *saved, **case.args)
+def backward(case, x, dy, **others):
+    function = getattr(tfops.backward, case.op.function_name)
+    second = list(inspect.signature(function).parameters)[1]
+    saved = {"x": [x], "input_shape": [tuple(x.shape)], "padding": []}[second]
+    return function(dy, *saved, **others, **case.args)
 
 
 def check_backward(cases, mode):
@@ -49,35 +52,51 @@ def test_traced(op, data_format, device, mode):
         check_backward(cases, mode)
 
 
+@each_op([op for op in OPS_WITH_BACKWARD if not op.thorough], always=True)
+def test_one_sample(op, device):
+    cases = make_cases(op, op.samples.core[1:2], "float32", "channels_last")
+    with running_natively(device):
+        check_backward(cases, "eager")
+
+
 @each_op(OPS_WITH_BACKWARD)
 def test_portable(op, data_format, device):
     with running_portable():
         check_backward(make_cases(op, op.samples.core, "float32", data_format), "eager")
 
 
+@each_op([OP["avg_pool"], OP["adaptive_avg_pool"], OP["roi_align"]])
 @pytest.mark.parametrize("mode", ["graph", "xla"])
-def test_avg_pool_takes_a_shape_known_only_at_run_time(mode, device):
-    op = OP["avg_pool"]
+def test_the_input_shape_may_be_known_only_at_run_time(op, mode, device):
     case = make_case(op, op.samples.core[2], "float32", "channels_last")
+    x, dy = case.inputs.pop("x"), case.inputs.pop("dy")
+    function = getattr(tfops.backward, op.function_name)
     run = in_mode(
-        lambda dy, x: tfops.backward.avg_pool(dy, tf.shape(x), **case.args),
+        lambda dy, x: function(dy, tf.shape(x), **case.inputs, **case.args),
         mode,
         input_signature=[tf.TensorSpec([None] * 4)] * 2,
     )
-    assert_close(run(case.inputs["dy"], case.inputs["x"]), case.expected["dx"], "float32")
+    assert_close(run(dy, x), case.expected["dx"], "float32")
 
 
-@each_op([op for op in OPS_WITH_BACKWARD if op.name != "zero_pad"])
+def test_boxes_do_not_tell_the_batch():
+    with pytest.raises(ValueError, match=r"batch of `input_shape`.*\(None, 4, 4, 1\)"):
+        tfops.backward.roi_align(tf.ones((1, 2, 2, 1)), (None, 4, 4, 1), [[0, 0, 1, 1]], [0], 2)
+
+
+@each_op([op for op in OPS_WITH_BACKWARD if op.function_name not in ("zero_pad", "pad")])
 @pytest.mark.parametrize("axis", range(4))
 def test_dy_of_another_shape_is_refused(op, axis):
     case = make_case(op, op.samples.core[0], "float32", "channels_last")
     x, dy = case.inputs["x"], case.inputs["dy"].take([0], axis)  # This would broadcast.
+    others = {name: array for name, array in case.inputs.items() if name not in ("x", "dy")}
     with pytest.raises(ValueError, match="dy"):
-        backward(case, tf.constant(x), tf.constant(dy))
+        backward(case, tf.constant(x), tf.constant(dy), **others)
 
     unknown = tf.TensorSpec([None] * 4)
     run = tf.function(
-        lambda traced_dy: backward(case, tf.constant(x), traced_dy), input_signature=[unknown]
+        lambda traced_dy: backward(case, tf.constant(x), traced_dy, **others),
+        input_signature=[unknown],
     )
     with pytest.raises(tf.errors.InvalidArgumentError):
         run(dy)
@@ -93,6 +112,8 @@ def test_dy_of_another_type_is_refused(op):
 def test_dy_smaller_than_its_padding_is_refused():
     with pytest.raises(ValueError, match=r"dy|padding"):
         tfops.backward.zero_pad(tf.ones((1, 3, 5, 1)), 2)
+    with pytest.raises(ValueError, match=r"padding.*reflect"):
+        tfops.backward.pad(tf.ones((1, 6, 9, 1)), 2, "reflect")
 
 
 def test_stochastic_training_needs_the_seed_of_the_forward_pass():

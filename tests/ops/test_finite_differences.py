@@ -7,7 +7,7 @@ import tensorflow as tf
 from tests.support.arrays import from_layout
 from tests.support.cases import make_case, separated_values
 from tests.support.kernels import least_launches, running_natively
-from tests.support.table import each_op
+from tests.support.table import OPS, each_op
 
 # The step balances the curvature, which grows with it, against the rounding, which shrinks.
 STEP_AND_TOLERANCE = {"float64": (2.0**-17, 1e-6), "float32": (2.0**-9, 5e-4)}
@@ -36,8 +36,17 @@ def smooth_case(op, sample, dtype, data_format, step):
 @each_op()
 @pytest.mark.parametrize("dtype", STEP_AND_TOLERANCE)
 def test_gradient(op, dtype, data_format, device):
+    check_gradient(op, op.samples.small, dtype, data_format, device)
+
+
+@each_op([op for op in OPS if not op.thorough], always=True)
+def test_the_gradient_at_one_sample(op, device):
+    check_gradient(op, op.samples.small[:1], "float64", "channels_last", device)
+
+
+def check_gradient(op, samples, dtype, data_format, device):
     step, tolerance = STEP_AND_TOLERANCE[dtype]
-    for sample in op.samples.small:
+    for sample in samples:
         case = smooth_case(op, sample, dtype, data_format, step)
         x = case.tensors()["x"]
         calls = 2 * case.inputs["x"].size + case.inputs["dy"].size

@@ -97,7 +97,7 @@ def test_forward_mode(op, data_format, device, mode):
         check_derivative(p, mode, forward_mode, p.function, lambda x, p=p: p.reference(x).y)
 
 
-@each_op()
+@each_op(always=True)
 def test_forward_over_reverse(op, device):
     (p,) = problems(op, "channels_last", "graph")
     check_derivative(p, "eager", forward_mode, p.loss_gradient, p.reference_loss_gradient)

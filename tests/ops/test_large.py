@@ -97,7 +97,11 @@ def stored(request):
 
 
 @pytest.fixture
-def long(stored):
+def long(stored, request):
+    name = request.node.callspec.params.get("name", "")
+    is_one_plane = stored.x.shape[:2] == (1, 1)
+    if name.startswith(("adaptive", "roi")) and is_one_plane and math.prod(stored.x.shape) >= 2**31:
+        pytest.skip("the op refuses so large a plane")
     with tf.device(f"/{stored.device.upper()}:0"), running_natively(stored.device):
         yield stored
 
@@ -113,6 +117,15 @@ CALLS = {
         f"{name}_dense": (OP[name], {**DENSE, **OP[name].fixed_args})
         for name in ["max_pool", "avg_pool", "stochastic_inference"]
     },
+    "reflect": (OP["pad"], {"padding": ((1, 0), (0, 2)), "mode": "reflect"}),
+    "replicate": (OP["pad"], {"padding": ((0, 1), (2, -1)), "mode": "replicate"}),
+    "max_pool_dilated": (OP["max_pool"], {**STRIDED, "dilation_rate": (1, 2)}),
+    "avg_pool_dilated": (OP["avg_pool"], {**DENSE, "pool_size": 2, "dilation_rate": 2}),
+    "adaptive_avg_pool": (OP["adaptive_avg_pool"], {"output_size": (None, 7)}),
+    "adaptive_indices": (
+        OP["adaptive_indices"],
+        {"output_size": (None, 3), "return_indices": True},
+    ),
 }
 # Indices take eight bytes each, so these windows are fewer.
 CALLS["max_pool_indices"][1].update(pool_size=(3, 4), strides=(2, 4))
@@ -174,3 +187,28 @@ def test_unpooling(long):
         expected = oracle.max_unpool(pooled.y, pooled.indices, x.shape[2:])
         long.check(unpooled, expected.y, strip[0], strip)
         long.check(dy, expected.gradient(x), strip[0] // (2 if long.axis else 1), strip)
+
+
+@pytest.mark.parametrize("name", ["roi_pool", "roi_align"])
+def test_regions(name, long):
+    """Boxes in the last rows, where float32 names only whole cells."""
+    start, count = long.strips()[-1]
+    local = np.float32([[0, 0, 5, 4], [2, 1, 9, 5], [0, 2, 3, 4]])
+    images = np.array([count - 1, 0, count - 1]) * (not long.axis)
+    boxes = local + np.float32([0, start, 0, start]) * bool(long.axis)
+    places = boxes, images + start * (not long.axis)
+    args = {
+        "output_size": 1,
+        **({"aligned": False, "sampling_ratio": 1} if "align" in name else {}),
+    }
+    with tf.GradientTape() as tape:
+        tape.watch(long.x)
+        y = OP[name].function(long.x, *places, **args, data_format=long.data_format)
+    dx = tape.gradient(y, long.x, y)
+
+    expected = OP[name].oracle(long.strip(long.x, start, count), local, images, **args)
+    y = from_layout(y.numpy(), long.data_format)
+    assert_close(y, expected.y, "float16")
+    actual = long.strip(dx, start, count).astype(np.float16)
+    assert_close(actual, expected.gradient(y.astype(float)), "float16")
+    assert not long.strip(dx, 0, STRIP).any()

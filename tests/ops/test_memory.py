@@ -27,6 +27,10 @@ KEPT = {
     "avg_pool_with_pad": (0, 0),
     "stochastic_training": (0, 1),
     "stochastic_inference": (4, 0),
+    "pad": (0, 0),
+    "lp_pool": (4, 0),
+    "adaptive_avg_pool": (0, 0),
+    "adaptive_max_pool": (0, 8),
 }
 
 
@@ -41,7 +45,7 @@ def allowed_bytes(case):
     return per_input * case.inputs["x"].size + per_output * case.inputs["dy"].size
 
 
-@each_op([OP[name] for name in KEPT])
+@each_op([OP[name] for name in KEPT], always=True)
 def test_what_a_graph_keeps_for_the_gradient(op):
     case = sized_case(op)
     with tf.Graph().as_default() as graph:

@@ -18,7 +18,7 @@ from tests.support.process import ROOT
 onnx = pytest.importorskip("onnx")
 
 ONNX_VERSION = tuple(map(int, onnx.__version__.split(".")[:2]))
-OPERATORS = ["LRN", "MaxPool", "AveragePool", "MaxUnpool"]
+OPERATORS = ["LRN", "MaxPool", "AveragePool", "MaxUnpool", "LpPool", "Pad", "RoiAlign"]
 
 
 @functools.cache
@@ -38,10 +38,12 @@ def attributes(case):
 def why_it_does_not_apply(case):
     """Returns the words under which docs/rules.md lists the case, or None if it applies."""
     x = case.data_sets[0][0][0]
-    if any(dilation != 1 for dilation in attributes(case).get("dilations", [])):
-        return "Dilation"
-    if x.dtype.kind in "iu":
-        return "Integer types"
+    if case.name.startswith("test_roialign") and attributes(case).get("mode") == b"max":
+        return "The largest sample of a bin"
+    if case.name == "test_constant_pad_negative_pads":
+        return "A cut of more cells than there are"
+    if case.name.endswith("dilations_large_count_include_pad_is_1_ceil_mode_is_True"):
+        return "An overhang that counts"
     if x.ndim > 5:
         return "More than three spatial axes"
     if case.name == "test_maxunpool_export_with_output_shape" and ONNX_VERSION < (1, 24):
@@ -54,12 +56,14 @@ def window_of(x, attrs):
     strides = attrs.get("strides", [1] * len(sizes))
     pads = attrs.get("pads", [0] * 2 * len(sizes))
     padding = list(zip(pads[: len(sizes)], pads[len(sizes) :], strict=True))
+    rates = attrs.get("dilations", [1] * len(sizes))
     if attrs.get("auto_pad") == b"SAME_UPPER":
         padding = "same"
     elif attrs.get("auto_pad") == b"SAME_LOWER":
-        padding = [pair[::-1] for pair in map(oracle.same_padding, sizes, windows, strides)]
-    ceil_mode = bool(attrs.get("ceil_mode"))
-    return {"pool_size": windows, "strides": strides, "padding": padding, "ceil_mode": ceil_mode}
+        spans = [(window - 1) * rate + 1 for window, rate in zip(windows, rates, strict=True)]
+        padding = [pair[::-1] for pair in map(oracle.same_padding, sizes, spans, strides)]
+    window = {"pool_size": windows, "strides": strides, "padding": padding, "dilation_rate": rates}
+    return {**window, "ceil_mode": bool(attrs.get("ceil_mode"))}
 
 
 def plane_starts(shape, size):
@@ -95,9 +99,40 @@ def run_max_unpool(call, attrs, y, indices, output_shape=None):
     return call(tfops.max_unpool, [y, indices - plane_starts(y.shape, size)], size.tolist())
 
 
-RUNNERS = dict(
-    zip(OPERATORS, [run_lrn, run_max_pool, run_average_pool, run_max_unpool], strict=True)
-)
+def run_lp_pool(call, attrs, x):
+    return call(tfops.lp_pool, [x], **window_of(x, attrs), p=attrs.get("p", 2))
+
+
+def run_pad(call, attrs, x, pads, value=None, axes=None):
+    """ONNX pads any axes. Those with an amount become our spatial ones."""
+    pairs = np.zeros((x.ndim, 2), int)
+    pairs[range(x.ndim) if axes is None else axes] = pads.reshape(2, -1).T
+    kept = min(np.flatnonzero(pairs.any(1)))
+    planes, mode = x.reshape(1, -1, *x.shape[kept:]), attrs.get("mode", b"constant").decode()
+    (y,) = call(tfops.pad, [planes], pairs[kept:], mode, 0 if value is None else value.item())
+    return [y.reshape(*x.shape[:kept], *y.shape[2:])]
+
+
+def run_roi_align(call, attrs, x, boxes, box_indices):
+    return call(
+        tfops.roi_align,
+        [x, boxes, box_indices],
+        (attrs["output_height"], attrs["output_width"]),
+        spatial_scale=attrs["spatial_scale"],
+        sampling_ratio=attrs["sampling_ratio"],
+        aligned=attrs.get("coordinate_transformation_mode") != b"output_half_pixel",
+    )
+
+
+RUNNERS = {
+    "LRN": run_lrn,
+    "MaxPool": run_max_pool,
+    "AveragePool": run_average_pool,
+    "MaxUnpool": run_max_unpool,
+    "LpPool": run_lp_pool,
+    "Pad": run_pad,
+    "RoiAlign": run_roi_align,
+}
 
 
 def check_cases(operator, data_format):
@@ -111,6 +146,8 @@ def check_cases(operator, data_format):
     assert cases
     for case in cases:
         ((inputs, outputs),) = case.data_sets
+        given = iter(inputs)  # An optional input that is left out has no name.
+        inputs = [next(given) if name else None for name in case.model.graph.node[0].input]
         results = RUNNERS[operator](call, attributes(case), *inputs)
         for actual, expected in zip(results[: len(outputs)], outputs, strict=True):
             np.testing.assert_allclose(

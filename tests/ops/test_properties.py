@@ -85,7 +85,92 @@ def unpooling_samples(draw, for_torch=False):
     return Sample((*draw(LEADING), *draw(sizes)), {"output_size": draw(sizes)})
 
 
+def has_real_cells(sample):
+    try:
+        return bool(oracle.Windows(sample.shape, **sample.args))
+    except ValueError:
+        return False
+
+
+@st.composite
+def dilated_samples(draw, for_torch=False):
+    axes = draw(st.sampled_from([2, 2, 1, 3]))
+    windows, strides, rates = (draw(st.tuples(*[st.integers(1, n)] * axes)) for n in (4, 4, 3))
+    spans = [(window - 1) * rate + 1 for window, rate in zip(windows, rates, strict=True)]
+    if for_torch:
+        pairs = [(draw(st.integers(0, window // 2)),) * 2 for window in windows]
+    else:
+        pairs = [draw(st.tuples(*[st.integers(0, span - 1)] * 2)) for span in spans]
+    least = [max(span - sum(pair), 1) for span, pair in zip(spans, pairs, strict=True)]
+    sizes = [draw(st.integers(n, n + LONGEST_SIDE[axes] // 2)) for n in least]
+    args = {"pool_size": windows, "strides": strides, "padding": pairs, "dilation_rate": rates}
+    args["ceil_mode"] = draw(st.booleans())
+    if not for_torch and draw(st.integers(0, 4)) == 4:
+        args.update(padding="same", ceil_mode=False)
+    sample = Sample((*draw(LEADING), *sizes), args)
+    hypothesis.assume(has_real_cells(sample))
+    return sample
+
+
+def with_arguments(samples, **strategies):
+    def varied(for_torch=False):
+        return st.builds(
+            lambda sample, args: Sample(sample.shape, {**sample.args, **args}),
+            samples(for_torch),
+            st.fixed_dictionaries(strategies),
+        )
+
+    return varied
+
+
+@st.composite
+def padding_mode_samples(draw, for_torch=False):
+    sizes = draw(spatial_sizes(draw(st.integers(1, 3))))
+    modes = ["constant", "reflect", "replicate", "circular"] + ["symmetric"] * (not for_torch)
+    mode, pairs = draw(st.sampled_from(modes)), []
+    for size in sizes:
+        cuts = [0, 0]
+        if mode == "constant" or not for_torch:  # PyTorch copies cells that it has cut off.
+            cuts = [draw(st.integers(0, (size - 1) // 2)) * draw(st.booleans()) for _ in range(2)]
+        left = size - sum(cuts)
+        most = {"constant": 7, "replicate": 7, "reflect": left - 1}.get(mode, left)
+        pairs.append(tuple(-cut or draw(st.integers(0, most)) for cut in cuts))
+    value = draw(st.sampled_from([0.0, -1.5, np.inf])) if mode == "constant" else 0.0
+    return Sample((*draw(LEADING), *sizes), {"padding": pairs, "mode": mode, "value": value})
+
+
+@st.composite
+def adaptive_samples(draw, for_torch=False):
+    axes = draw(st.integers(1, 3))
+    outputs = st.integers(1, LONGEST_SIDE[axes] + 3)
+    output_size = draw(st.tuples(*[outputs if for_torch else outputs | st.none()] * axes))
+    return Sample((*draw(LEADING), *draw(spatial_sizes(axes))), {"output_size": output_size})
+
+
+@st.composite
+def region_samples(draw, for_torch=False):
+    args = {
+        "output_size": draw(st.tuples(st.integers(1, 8), st.integers(1, 8))),
+        "spatial_scale": draw(st.sampled_from([1.0, 0.25, 1 / 16, 2.0])),
+    }
+    return Sample((*draw(LEADING), *draw(spatial_sizes(2))), args)
+
+
 STRATEGIES = {
+    "pad": padding_mode_samples,
+    "max_pool_dilated": dilated_samples,
+    "max_pool_dilated_all_ties": dilated_samples,
+    "avg_pool_dilated": with_arguments(
+        dilated_samples,
+        count_include_pad=st.booleans(),
+        divisor_override=st.sampled_from([None, None, 1, 7, -3]),
+    ),
+    "lp_pool_dilated": with_arguments(dilated_samples, p=st.sampled_from([1, 1.25, 2, 3, 4, 9.5])),
+    **{op.name: adaptive_samples for op in NATIVE_OPS if op.name.startswith("adaptive")},
+    "roi_pool": region_samples,
+    "roi_align": with_arguments(
+        region_samples, sampling_ratio=st.sampled_from([0, 0, 1, 2, 3, 6]), aligned=st.booleans()
+    ),
     **{op.name: pooling_samples for op in POOLING_OPS},
     "lrn": lrn_samples,
     "zero_pad": padding_samples,
@@ -107,7 +192,10 @@ def test_kernels_and_portable_match_the_oracle(op, device, data, dtype, layout, 
     # A portable form is the same on every device, and cuDNN is slow to meet new shapes.
     if device == "cpu":
         with running_portable():
-            case.check(case.forward_and_backward(**tensors), "on the portable form")
+            results = case.forward_and_backward(**tensors)
+        if values is special_values and case.args.get("sampling_ratio") in (0, 6):
+            del results["dx"]  # The rules promise it for finite values only.
+        case.check(results, "on the portable form")
 
 
 def torch_forward(case, x):
@@ -119,15 +207,27 @@ def torch_forward(case, x):
         return functional.local_response_norm(x, *map(args.get, ["size", "alpha", "beta", "k"]))
     if case.op.name == "zero_pad":
         return functional.pad(x, [size for pair in reversed(args["padding"]) for size in pair])
+    if case.op.name == "pad":
+        amounts = [size for pair in reversed(args["padding"]) for size in pair]
+        return functional.pad(x, amounts, args["mode"], args["value"])
+    if case.op.name.startswith("adaptive"):
+        pool = getattr(functional, f"{case.op.function_name}{axes}d")
+        return pool(x, args["output_size"], **case.op.fixed_args)
     window = args["pool_size"], args["strides"], [before for before, _ in args["padding"]]
-    if case.op.name == "max_pool_indices":
-        pool = getattr(functional, f"max_pool{axes}d")
-        return pool(x, *window, ceil_mode=args["ceil_mode"], return_indices=True)
+    if case.op.function_name == "max_pool":
+        pool, rates = getattr(functional, f"max_pool{axes}d"), args.get("dilation_rate", 1)
+        return pool(x, *window, rates, ceil_mode=args["ceil_mode"], return_indices=True)
     pool = getattr(functional, f"avg_pool{axes}d")
     return pool(x, *window, args["ceil_mode"], args.get("count_include_pad", False))
 
 
-@each_op([OP[n] for n in ["lrn", "zero_pad", "max_pool_indices", "avg_pool", "avg_pool_with_pad"]])
+IN_PYTORCH = [
+    *("lrn", "zero_pad", "pad", "max_pool_indices", "max_pool_dilated", "avg_pool"),
+    *("avg_pool_with_pad", "adaptive_avg_pool", "adaptive_indices"),
+]
+
+
+@each_op([OP[name] for name in IN_PYTORCH])
 @seeded(50)
 @hypothesis.given(data=st.data(), values=VALUES)
 def test_pytorch_agrees(op, data, values):

@@ -11,13 +11,19 @@ from tests.support import oracle
 from tests.support.arrays import assert_close, from_layout, to_layout
 from tests.support.cases import each_mode
 from tests.support.kernels import kernels_of, running_natively, running_on
-from tests.support.raw_ops import IMAGES, POOLED, SIGNATURES, RawCall
+from tests.support.raw_ops import BOXES, IMAGES, POOLED, SIGNATURES, RawCall
 from tfops._tensorflow import binding
 
 INT64_MAX, INT64_MIN = 2**63 - 1, -(2**63)
 REFUSALS = (tf.errors.InvalidArgumentError, tf.errors.ResourceExhaustedError)
 
+VARIANTS = ("tfops_pad", "tfops_lp", "tfops_adaptive", "tfops_roi")
+
 each_raw_op = pytest.mark.parametrize("name", SIGNATURES)
+# For the tests that trace or compile each call.
+each_raw_op_as_time_allows = pytest.mark.parametrize(
+    "name", [pytest.param(n, marks=[pytest.mark.slow] * n.startswith(VARIANTS)) for n in SIGNATURES]
+)
 
 
 def assert_refused(call, mode="eager", shapes_known=False):
@@ -36,7 +42,7 @@ def test_the_table_lists_every_raw_op():
     } == set(SIGNATURES)
 
 
-@each_raw_op
+@each_raw_op_as_time_allows
 @each_mode
 def test_the_call_that_the_other_tests_spoil_is_valid(name, device, mode):
     plain_hlo = mode == "xla" and "zero_pad" in name
@@ -49,7 +55,8 @@ def with_wrong_shapes(call):
     for key, array in call.inputs.items():
         shape = array.shape
         yield call.with_shapes(**{key: ()})
-        yield call.with_shapes(**{key: shape[:1]})
+        if len(shape) > 1:
+            yield call.with_shapes(**{key: shape[:1]})
         if call.name == "tfops_lrn":  # Any other shape is valid.
             continue
         yield call.with_shapes(**{key: shape[:-1]})
@@ -57,11 +64,16 @@ def with_wrong_shapes(call):
         if len(call.inputs) == 1:
             continue
         channel_axis = 1 if call.attrs["data_format"] == "channels_first" else 3
-        # Unpooling takes any spatial size for its larger side.
+        if "roi" in call.name and key == "x":  # Boxes suit any images.
+            continue
+        # Unpooling takes any spatial size for its larger side, and these others do likewise.
         free = "unpool" in call.name and (key == "extent" or "grad" in call.name)
+        free |= key == "extent" and call.name.startswith(("tfops_adaptive", "tfops_roi"))
         axes = ([0] if key == "extent" else [0, channel_axis]) if free else range(len(shape))
         if key != "extent" and call.inputs.keys() == {key, "extent"}:
             axes = set(axes) - {0, channel_axis}  # No other input has a batch or channels.
+        if (call.name, key) == ("tfops_roi_align_grad", "dy"):
+            axes = set(axes) - {channel_axis}
         for axis in axes:
             for size in {0, 1, shape[axis] + 4} - {shape[axis]}:
                 yield call.with_shapes(**{key: (*shape[:axis], size, *shape[axis + 1 :])})
@@ -73,13 +85,13 @@ def test_kernels_refuse_mismatched_shapes(name, data_format, device):
         assert_refused(call)
 
 
-@each_raw_op
+@each_raw_op_as_time_allows
 def test_xla_kernels_refuse_mismatched_shapes(name, device):
     for call in list(with_wrong_shapes(RawCall.valid(name)))[::2]:
         assert_refused(call, "xla")
 
 
-@each_raw_op
+@each_raw_op_as_time_allows
 def test_shape_functions_survive_mismatched_shapes(name):
     for call in list(with_wrong_shapes(RawCall.valid(name, "channels_last")))[1::2]:
         assert_refused(call, "graph", shapes_known=True)
@@ -108,6 +120,13 @@ BAD_ATTRS = {
     "k": [*NOT_NUMBERS, "-1.0"],
     "region": ["everywhere"],
     "data_format": ["NHWC"],
+    "dilation_rate": [sizes for sizes in BAD_SIZES if sizes],
+    "p": [*NOT_NUMBERS, "0.5"],
+    "mode": ["mirror"],
+    "value": NOT_NUMBERS[:3],
+    "output_size": [[0, 3], [3, -2], *BAD_SIZES[2:]],
+    "spatial_scale": [*NOT_NUMBERS, "0.0", "-1.0"],
+    "sampling_ratio": [-1, 1025, INT64_MAX],
     "Toffset": [tf.int32],
 }
 
@@ -115,7 +134,8 @@ BAD_ATTRS = {
 def with_bad_attrs(call):
     for key in sorted(call.attrs.keys() & BAD_ATTRS):
         for value in BAD_ATTRS[key]:
-            yield call.with_attrs(**{key: value})
+            if not (call.name.startswith("tfops_pad") and value == [-1, 0, 0, 0]):
+                yield call.with_attrs(**{key: value})
     if "pool_size" in call.attrs:
         yield call.with_attrs(paddings=[3, 0, 0, 0])
 
@@ -130,7 +150,7 @@ def test_kernels_refuse_bad_attributes(name, device):
             assert_refused(call)
 
 
-@each_raw_op
+@each_raw_op_as_time_allows
 @pytest.mark.parametrize(("mode", "shapes_known"), [("graph", True), ("xla", False)])
 def test_traced_ops_refuse_bad_attributes(name, mode, shapes_known):
     for call in with_bad_attrs(RawCall.valid(name)):
@@ -157,12 +177,18 @@ def test_other_geometry_that_makes_no_sense_is_refused(device, mode):
     assert_refused(RawCall.valid("tfops_max_pool").with_shapes(x=(2, 3, 0, 4)), mode)
 
 
-@each_raw_op
+@each_raw_op_as_time_allows
 @pytest.mark.parametrize("axis", [0, 1], ids=["batch", "channels"])
 @pytest.mark.parametrize("mode", ["eager", "xla"])
 def test_empty_tensors(name, axis, device, mode):
     call = RawCall.valid(name)
-    empty = {key: a.take([], axis) for key, a in call.inputs.items() if key != "extent"}
+    empty = {
+        key: a.take([], axis)
+        for key, a in call.inputs.items()
+        if key != "extent" and not (axis and key in BOXES)
+    }
+    if name.startswith("tfops_roi") and name.endswith("grad") and axis == 0:
+        empty["extent"] = call.inputs["extent"][:, :0]
     for actual, full in zip(call.with_inputs(**empty).run(mode), call.run(), strict=True):
         assert actual.shape == full.take([], axis).shape
 
@@ -228,6 +254,15 @@ def test_the_gradient_of_unpooling_never_reads_through_a_bad_index(index, device
         dx=np.ones(IMAGES, np.float32), indices=np.full(POOLED, index)
     )
     assert_refused_or_equal(call, np.zeros(POOLED), mode)
+
+
+@pytest.mark.parametrize("name", ["tfops_adaptive_max_pool_grad", "tfops_roi_pool_grad"])
+@pytest.mark.parametrize("index", [-2, 63, 2**32, INT64_MAX, INT64_MIN])
+def test_a_bad_index_of_a_maximum_matches_no_cell(name, index, device):
+    call = RawCall.valid(name).with_inputs(
+        dy=np.ones(POOLED, np.float32), indices=np.full(POOLED, index)
+    )
+    assert_refused_or_equal(call, np.zeros(IMAGES))
 
 
 def test_a_maximum_that_is_not_in_its_window_matches_no_cell(device):

@@ -17,7 +17,7 @@ from tests.support.cases import (
 )
 from tests.support.kernels import least_launches, running_natively, running_portable
 from tests.support.samples import Sample
-from tests.support.table import NATIVE_OPS, OP, POOLING_OPS, each_op
+from tests.support.table import NATIVE_OPS, OP, POOLING_OPS, REGION_OPS, each_op
 
 
 def with_unknown_sizes(case, mode):
@@ -112,6 +112,7 @@ def test_lrn_and_padding_accept_an_image_without_rows(data_format, device, mode)
             ("lrn", {}),
             ("lrn", {"region": "within_channel"}),
             ("zero_pad", {"padding": 1}),
+            ("pad", {"padding": (1, -2), "value": 2.0}),
         ]
     ]
     check_all(cases, batch_runner(cases, mode)())
@@ -130,7 +131,7 @@ def test_a_size_found_too_small_at_run_time_is_an_error(op, rows, device, mode):
         run(tf.zeros((1, rows, 5, 2)))
 
 
-@each_op([op for op in NATIVE_OPS if not op.random])
+@each_op([op for op in NATIVE_OPS if not op.random and op not in REGION_OPS])
 def test_xla_takes_a_batch_size_that_depends_on_the_data(op, data_format, device):
     first = op.samples.core[0]
     case = make_case(op, Sample((3, *first.shape[1:]), first.args), "float32", data_format)

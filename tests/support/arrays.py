@@ -18,16 +18,22 @@ TOLERANCES = {
 SMALLEST_FLOAT16 = 2.0**-24
 
 
+def has_moved_channels(rank, data_format):
+    """A vector or a matrix, such as boxes, is the same in both layouts."""
+    return data_format == "channels_last" and rank > 2
+
+
 def to_layout(array, data_format):
-    return np.moveaxis(array, 1, -1) if data_format == "channels_last" else array
+    return np.moveaxis(array, 1, -1) if has_moved_channels(np.ndim(array), data_format) else array
 
 
 def from_layout(array, data_format):
-    return np.moveaxis(array, -1, 1) if data_format == "channels_last" else array
+    return np.moveaxis(array, -1, 1) if has_moved_channels(np.ndim(array), data_format) else array
 
 
 def shape_in_layout(shape, data_format):
-    return (shape[0], *shape[2:], shape[1]) if data_format == "channels_last" else tuple(shape)
+    moved = has_moved_channels(len(shape), data_format)
+    return (shape[0], *shape[2:], shape[1]) if moved else tuple(shape)
 
 
 def cast(array, dtype):

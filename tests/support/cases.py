@@ -97,6 +97,9 @@ def make_case(op, sample, dtype, data_format, values=normal_values, seed=0):
         values = normal_values if values is special_values else values
     x = rounded(values(op, sample.shape, rng), dtype)
     others = op.make_tensors(sample, rng)
+    if values is special_values and op.name == "roi_align":
+        # Rounding decides whether a sample that lies on a cell gives its neighbour any weight.
+        others["boxes"] += rng.uniform(0.01, 0.02, others["boxes"].shape).astype(np.float32)
     reference = op.reference(x, {**args, **others}, dtype, data_format)
     dy = rounded(rng.normal(size=reference.y.shape), dtype)
     if values is special_values and op.infinite_values:

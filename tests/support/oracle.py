@@ -6,6 +6,7 @@ It imports nothing of the project. Tensors are channels first.
 import itertools
 import math
 from collections.abc import Callable
+from fractions import Fraction
 from typing import NamedTuple
 
 import numpy as np
@@ -49,29 +50,32 @@ def window_starts(size, window, stride, before, after, ceil_mode):
 class Windows:
     """Lists the cells of every window, as tables of (window, cell), both in row-major order."""
 
-    def __init__(self, shape, pool_size, strides=None, padding=0, ceil_mode=False):
+    def __init__(self, shape, pool_size, strides=None, padding=0, ceil_mode=False, dilation_rate=1):
         sizes = shape[2:]
         axes = len(sizes)
-        windows = per_axis(pool_size, axes)
+        windows, rates = per_axis(pool_size, axes), per_axis(dilation_rate, axes)
+        spans = [(window - 1) * rate + 1 for window, rate in zip(windows, rates, strict=True)]
         strides = windows if strides is None else per_axis(strides, axes)
         if padding == "same":
-            pairs = list(map(same_padding, sizes, windows, strides))
+            pairs = list(map(same_padding, sizes, spans, strides))
         else:
             pairs = padding_pairs(0 if padding == "valid" else padding, axes)
 
         index, real, counted, counts = 0, True, True, []
         for axis, (size, (before, after)) in enumerate(zip(sizes, pairs, strict=True)):
-            starts = window_starts(size, windows[axis], strides[axis], before, after, ceil_mode)
+            starts = window_starts(size, spans[axis], strides[axis], before, after, ceil_mode)
             counts.append(len(starts))
             spread = [1] * (2 * axes)
             spread[axis], spread[axes + axis] = len(starts), windows[axis]
-            position = np.add.outer(starts, np.arange(windows[axis])).reshape(spread)
+            position = np.add.outer(starts, np.arange(0, spans[axis], rates[axis])).reshape(spread)
             index = index * size + position
             real = real & (position >= 0) & (position < size)
             counted = counted & (position < size + after)
 
         table = math.prod(counts), math.prod(windows)
         self.real = real.reshape(table)
+        if not self.real.any(1).all():
+            raise ValueError("a window would hold no real cell")
         self.real_or_padding = counted.reshape(table)
         self.index = np.where(self.real, index.reshape(table), 0)
         self.input_shape = tuple(shape)
@@ -102,8 +106,34 @@ def first_true(mask):
     return mask & (mask.cumsum(-1) == 1)
 
 
+class AdaptiveWindows(Windows):
+    def __init__(self, shape, output_size):
+        sizes = shape[2:]
+        counts = [
+            n or size for n, size in zip(per_axis(output_size, len(sizes)), sizes, strict=True)
+        ]
+        ranges = [
+            [range(i * size // n, -(-(i + 1) * size // n)) for i in range(n)]
+            for size, n in zip(sizes, counts, strict=True)
+        ]
+        plane = np.arange(math.prod(sizes)).reshape(sizes)
+        cells = [plane[np.ix_(*window)].ravel() for window in itertools.product(*ranges)]
+        lengths = np.array(list(map(len, cells)))
+        self.real = np.arange(lengths.max()) < lengths[:, None]
+        self.index = np.zeros(self.real.shape, np.int64)
+        self.index[self.real] = np.concatenate(cells)
+        self.input_shape, self.output_shape = tuple(shape), (*shape[:2], *counts)
+
+
 def max_pool(x, *args, ties="first", return_indices=False, **window):
-    windows = Windows(x.shape, *args, **window)
+    return maxima_of(x, Windows(x.shape, *args, **window), ties, return_indices)
+
+
+def adaptive_max_pool(x, output_size, return_indices=False):
+    return maxima_of(x, AdaptiveWindows(x.shape, output_size), "first", return_indices)
+
+
+def maxima_of(x, windows, ties, return_indices):
     cells = windows.gather(x, -np.inf)
     y = cells.max(-1, keepdims=True)
     maxima = windows.real & ((cells == y) | np.isnan(cells))
@@ -113,15 +143,41 @@ def max_pool(x, *args, ties="first", return_indices=False, **window):
     return Result(y.reshape(windows.output_shape), gradient, indices if return_indices else None)
 
 
-@quiet
-def avg_pool(x, *args, count_include_pad=False, **window):
+def avg_pool(x, *args, count_include_pad=False, divisor_override=None, **window):
     windows = Windows(x.shape, *args, **window)
     counts = (windows.real_or_padding if count_include_pad else windows.real).sum(-1)
+    return means_of(
+        x, windows, np.full_like(counts, divisor_override) if divisor_override else counts
+    )
+
+
+def adaptive_avg_pool(x, output_size):
+    windows = AdaptiveWindows(x.shape, output_size)
+    return means_of(x, windows, windows.real.sum(-1))
+
+
+@quiet
+def means_of(x, windows, counts):
     y = windows.gather(x, 0.0).sum(-1) / counts
     return Result(
         y.reshape(windows.output_shape),
         lambda dy: windows.scatter(windows.column(dy) / counts[:, None]),
     )
+
+
+@quiet
+def lp_pool(x, *args, p=2.0, **window):
+    windows = Windows(x.shape, *args, **window)
+    cells = windows.gather(x, 0.0)
+    y = (np.abs(cells) ** p).sum(-1, keepdims=True) ** (1 / p)
+
+    @quiet
+    def gradient(dy):
+        slopes = cells / y * (np.abs(cells) / y) ** (p - 2)
+        slopes = np.where(cells < 0, -1.0, 1.0) if p == 1 else slopes
+        return windows.scatter(np.where(cells == 0, 0.0, windows.column(dy) * slopes))
+
+    return Result(y.reshape(windows.output_shape), gradient)
 
 
 @quiet
@@ -175,10 +231,24 @@ def zero_pad(x, padding):
     return Result(np.pad(x, pairs), lambda dy: dy[inside])
 
 
-def each_box(boxes, box_indices, spatial_scale, box_type):
-    """Yields each box's image and its scaled corners. Bins are discrete, so these keep the type."""
-    corners = np.asarray(boxes, box_type).reshape(-1, 4) * box_type(spatial_scale)
-    return zip(np.asarray(box_indices).tolist(), corners, strict=True)
+def pad(x, padding, mode="constant", value=0.0):
+    """Pads the numbers of the cells, which then tell where each value comes from."""
+    pairs = [(0, 0), (0, 0), *padding_pairs(padding, x.ndim - 2)]
+    left = tuple(slice(max(-before, 0), min(after, 0) or None) for before, after in pairs)
+    numbers = np.arange(1, x.size + 1).reshape(x.shape)[left]
+    numpy_mode = {"replicate": "edge", "circular": "wrap"}.get(mode, mode)
+    sources = np.pad(numbers, np.maximum(pairs, 0), numpy_mode)
+
+    def gradient(dy):
+        total = np.bincount(sources.ravel(), dy.ravel(), x.size + 1)
+        return total[1:].reshape(x.shape).astype(np.float64)
+
+    return Result(np.append(np.array(value, x.dtype), x)[sources], gradient)
+
+
+def scaled_corners(boxes, spatial_scale, box_type):
+    """Bins and the number of samples are discrete, so they round as the kernel's do."""
+    return np.asarray(boxes, box_type).reshape(-1, 4) * box_type(spatial_scale)
 
 
 def roi_pool(x, boxes, box_indices, output_size, spatial_scale=1.0, box_type=np.float64):
@@ -195,7 +265,8 @@ def roi_pool(x, boxes, box_indices, output_size, spatial_scale=1.0, box_type=np.
 
     y = np.zeros((len(boxes), x.shape[1], rows, columns))
     picks = []
-    for box, (image, corners) in enumerate(each_box(boxes, box_indices, spatial_scale, box_type)):
+    for box, corners in enumerate(scaled_corners(boxes, spatial_scale, box_type)):
+        image = box_indices[box]
         down = bins(*corners[1::2], rows, x.shape[2])
         across = bins(*corners[::2], columns, x.shape[3])
         for i, j in np.ndindex(rows, columns):
@@ -229,25 +300,29 @@ def roi_align(
 ):
     rows, columns = per_axis(output_size, 2)
 
-    def weights(start, end, count, size):
-        """Returns (bin, cell) along one axis."""
-        side = end - start if aligned else max(end - start, box_type(1))
-        length = side / box_type(count)
-        samples = sampling_ratio or math.ceil(length)
+    def side_of(start, end):
+        return end - start if aligned else max(end - start, type(start)(1))
+
+    def weights(rounded, exact, count, size):
+        """Returns (bin, cell) along one axis, given the box's two ends in both forms."""
+        samples = sampling_ratio or math.ceil(side_of(*rounded) / box_type(count))
+        start, end = map(Fraction, exact)
         table = np.zeros((count, size))
         for i, k in itertools.product(range(count), range(samples)):
-            place = start + box_type(i) * length + box_type(k + 0.5) * length / box_type(samples)
+            place = start + side_of(start, end) * (i + Fraction(2 * k + 1, 2 * samples)) / count
             if -1 <= place <= size:
-                place = min(max(float(place), 0), size - 1)
+                place = min(max(place, 0), size - 1)
                 table[i, math.floor(place)] += (1 - place % 1) / samples
                 table[i, math.ceil(place)] += place % 1 / samples
         return table
 
     y = np.zeros((len(boxes), x.shape[1], rows, columns))
     taps = []
-    for box, (image, corners) in enumerate(each_box(boxes, box_indices, spatial_scale, box_type)):
-        x1, y1, x2, y2 = corners - box_type(0.5 * aligned)
-        down, across = weights(y1, y2, rows, x.shape[2]), weights(x1, x2, columns, x.shape[3])
+    rounded = scaled_corners(boxes, spatial_scale, box_type) - box_type(0.5 * aligned)
+    exact = scaled_corners(np.asarray(boxes, box_type), spatial_scale, np.float64) - 0.5 * aligned
+    for box, image in enumerate(box_indices):
+        down = weights(rounded[box, 1::2], exact[box, 1::2], rows, x.shape[2])
+        across = weights(rounded[box, ::2], exact[box, ::2], columns, x.shape[3])
         for i, j in np.ndindex(rows, columns):
             table = np.outer(down[i], across[j])
             row, column = np.nonzero(table)

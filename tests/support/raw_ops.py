@@ -27,10 +27,17 @@ LRN = {
 PADDINGS = {"paddings": [1, 2, 0, 1]}
 AVERAGE = {**WINDOW, "count_include_pad": False}
 WITH_OFFSETS = {**WINDOW, "Toffset": tf.uint8}
+BORDERS = {"paddings": [1, 2, -1, 1], "mode": "reflect", "value": "0.0"}
+LP = {**WINDOW, "p": "3.0", "dilation_rate": []}
+ADAPTIVE = {"output_size": [4, 5]}
+REGIONS = {**ADAPTIVE, "spatial_scale": "0.5"}
+ALIGNED = {**REGIONS, "sampling_ratio": 0, "aligned": False}
 
 # Channels first. WINDOW pools IMAGES to POOLED.
 IMAGES, POOLED = (2, 8, 7, 9), (2, 8, 4, 5)
 EXTENT = (0, *IMAGES[2:])
+BOXES = {"boxes": (2, 4), "box_indices": (2,)}
+BOXES_AND_EXTENT = {**BOXES, "extent": (0, IMAGES[0], *IMAGES[2:])}
 
 # Each op's inputs, with their shapes, and its attributes.
 SIGNATURES = {
@@ -50,8 +57,22 @@ SIGNATURES = {
     "tfops_stochastic_pool_inference_grad": ({"dy": POOLED, "x": IMAGES}, WINDOW),
     "tfops_max_unpool": ({"y": POOLED, "indices": POOLED, "extent": EXTENT}, {}),
     "tfops_max_unpool_grad": ({"dx": IMAGES, "indices": POOLED}, {}),
+    "tfops_pad": ({"x": IMAGES}, BORDERS),
+    "tfops_pad_grad": ({"dy": IMAGES}, BORDERS),
+    "tfops_lp_pool": ({"x": IMAGES}, LP),
+    "tfops_lp_pool_grad": ({"dy": POOLED, "x": IMAGES}, LP),
+    "tfops_adaptive_avg_pool": ({"x": IMAGES}, ADAPTIVE),
+    "tfops_adaptive_avg_pool_grad": ({"dy": POOLED, "extent": EXTENT}, ADAPTIVE),
+    "tfops_adaptive_max_pool": ({"x": IMAGES}, ADAPTIVE),
+    "tfops_adaptive_max_pool_with_indices": ({"x": IMAGES}, ADAPTIVE),
+    "tfops_adaptive_max_pool_grad": ({"dy": POOLED, "indices": POOLED, "extent": EXTENT}, ADAPTIVE),
+    "tfops_roi_pool": ({"x": IMAGES, **BOXES}, REGIONS),
+    "tfops_roi_pool_with_indices": ({"x": IMAGES, **BOXES}, REGIONS),
+    "tfops_roi_pool_grad": ({"dy": POOLED, "indices": POOLED, **BOXES_AND_EXTENT}, REGIONS),
+    "tfops_roi_align": ({"x": IMAGES, **BOXES}, ALIGNED),
+    "tfops_roi_align_grad": ({"dy": POOLED, **BOXES_AND_EXTENT}, ALIGNED),
 }
-INPUT_TYPES = {"offsets": np.uint8, "indices": np.int64}
+INPUT_TYPES = {"offsets": np.uint8, "indices": np.int64, "box_indices": np.int64}
 
 
 @dataclasses.dataclass

@@ -5,6 +5,7 @@ of each kind, for tests that trace or compile. `sweep` reaches every specialised
 """
 
 import itertools
+import math
 from typing import NamedTuple
 
 
@@ -149,6 +150,107 @@ POOLING = Samples(
 )
 
 
+def dilated(shape, pool_size, rate, strides=1, padding=0, ceil_mode=False):
+    return varied(window(shape, pool_size, strides, padding, ceil_mode), dilation_rate=rate)
+
+
+def varied(original, **args):
+    return Sample(original.shape, {**original.args, **args})
+
+
+def taking_turns(samples, *variants):
+    """Gives each sample the arguments of one of the variants."""
+
+    def dealt(some):
+        return [varied(one, **args) for one, args in zip(some, itertools.cycle(variants))]
+
+    return Samples(*map(dealt, samples))
+
+
+DILATED = Samples(
+    small=[
+        dilated((1, 2, 4, 5), 2, 2, 1, 1),
+        dilated((2, 1, 4, 5), (2, 3), (3, 2), (1, 2), ((1, 0), (0, 3)), ceil_mode=True),
+        dilated((1, 2, 8), 3, 2, 2, "same"),
+        dilated((1, 1, 3, 3, 4), 2, (2, 1, 3), (1, 2, 2), ceil_mode=True),
+    ],
+    core=[
+        dilated((2, 16, 8, 8), 3, 2, 2, ceil_mode=True),
+        dilated((2, 5, 6, 9), 3, 2, 1, 2),
+        dilated((2, 3, 7, 6), (2, 3), (4, 2), (3, 1), ((3, 0), (2, 4)), ceil_mode=True),
+        dilated((1, 4, 7, 10), (4, 3), (1, 3), (2, 3), "same"),
+        dilated((1, 2, 33, 19), (16, 17), (2, 1), (1, 2)),
+        dilated((2, 3, 2), 3, 5, 5, (5, 9)),
+        dilated((2, 3, 4, 5, 6), (2, 3, 2), (3, 2, 2), (2, 1, 3), (1, 1, 0), ceil_mode=True),
+    ],
+    sweep=[
+        # A fast path for a dense window must turn these away.
+        *(
+            dilated(shape, k, 2, s, (2 * p) or k - 1, ceil_mode=i % 2 == 0)
+            for i, shape in enumerate(VECTOR_EDGE_SHAPES[::3])
+            for k, s, p in SPECIALISED_WINDOWS
+        ),
+        *(dilated(shape, 3, rate, 1, "same") for shape in VECTOR_EDGE_SHAPES for rate in [2, 3]),
+        # Strides that share a factor with the rate, and that do not.
+        *(dilated((2, 8, 15, 16), 3, d, s, 2, True) for d in [2, 3, 4, 6] for s in [2, 3, 4, 6]),
+        # As long as the input, but not global.
+        dilated((2, 8, 7, 7), 4, 2),
+        dilated((2, 8, 7, 7), 7, 2, 1, 3),
+        dilated((2, 8, 5, 9), (1, 3), (4, 1), 2),
+        dilated((2, 5, 700), 300, 2, 50, (0, 7)),
+        dilated((1, 8, 5, 6, 16), 3, 2, 1, 2),
+        *(dilated(shape, 3, 2, 1, 2) for shape in SPLIT_SHAPES),
+        dilated(SPLIT_SHAPES[1], (4, 2), (2, 5), 3, 1),
+    ],
+)
+DILATED_AVERAGES = taking_turns(
+    Samples(DILATED.small, DILATED.core, POOLING.sweep[::7] + DILATED.sweep),
+    {},
+    {"count_include_pad": True},
+    {"divisor_override": 5},
+    {"count_include_pad": True},
+    {"divisor_override": -2, "count_include_pad": True},
+)
+DILATED_NORMS = taking_turns(
+    Samples(DILATED.small, DILATED.core, POOLING.sweep[::7] + DILATED.sweep),
+    *({"p": p} for p in [3, 1.5, 1.0, 2.0, 6.5]),
+)
+
+
+def adaptive(shape, output_size):
+    return sample(shape, output_size=output_size)
+
+
+ADAPTIVE = Samples(
+    small=[
+        adaptive((1, 2, 4, 5), (3, 2)),
+        adaptive((2, 1, 3, 4), (5, None)),
+        adaptive((1, 2, 7), 3),
+        adaptive((1, 1, 3, 3, 4), (2, 1, 3)),
+    ],
+    core=[
+        adaptive((2, 16, 8, 8), 3),
+        adaptive((2, 5, 6, 9), (5, 11)),
+        adaptive((2, 3, 7, 6), (None, 4)),
+        adaptive((1, 4, 7, 10), (1, 5)),
+        adaptive((1, 2, 17, 19), 1),
+        adaptive((2, 3, 11), 25),
+        adaptive((2, 3, 4, 5, 6), (3, None, 4)),
+    ],
+    sweep=[
+        *(adaptive(shape, size) for shape in VECTOR_EDGE_SHAPES for size in [1, 3, 7, (2, 20)]),
+        *(adaptive((2, 8, 12, 16), size) for size in [(6, 8), (12, 16), (None, None), (24, 32)]),
+        adaptive((2, 16, 1, 1), 5),
+        adaptive((2, 16, 57, 57), 7),
+        adaptive((2, 5, 700), 2),
+        adaptive((1, 2, 4001), 1500),
+        adaptive((1, 8, 5, 6, 16), (2, 7, 5)),
+        *(adaptive(shape, 6) for shape in SPLIT_SHAPES),
+        adaptive(SPLIT_SHAPES[1], (40, 33)),
+    ],
+)
+
+
 def lrn(shape, size, beta=0.75, **args):
     # With the usual alpha of 1e-4, a wrong sum would hide in the rounding.
     return sample(shape, **{"size": size, "alpha": 1.1, "beta": beta, "k": 1.3, **args})
@@ -237,6 +339,80 @@ PADDING = Samples(
         sample((2, 16, 8), padding=8),
         sample((2, 6, 17, 16, 18), padding=1),
     ],
+)
+
+COPYING_MODES = ["reflect", "symmetric", "replicate", "circular"]
+PADDING_MODES = Samples(
+    small=[
+        sample((1, 2, 3, 3), padding=((1, 2), (2, 0)), mode="reflect"),
+        sample((2, 2, 4), padding=(-1, 3), mode="circular"),
+        sample((1, 2, 2, 3), padding=((1, 0), (-1, 2)), value=1.5),
+        sample((1, 1, 2, 3), padding=(3, (-1, 1)), mode="replicate"),
+        sample((1, 1, 2, 2, 2), padding=(2, 0, 1), mode="symmetric"),
+    ],
+    core=[
+        sample((2, 16, 4, 8), padding=1, mode="reflect"),
+        sample((2, 3, 5, 4), padding=((0, 7), (6, 1)), mode="replicate"),
+        sample((1, 5, 3, 4), padding=((3, 2), (-1, 3)), mode="circular"),
+        sample((2, 3, 7), padding=(-2, 4), value=-2.5),
+        sample((2, 3, 4, 3), padding=((-2, -1), (2, 1)), value=-math.inf),
+        sample((2, 3, 2, 3, 4), padding=((2, 0), (-1, 2), (3, 4)), mode="symmetric"),
+    ],
+    sweep=[
+        *(
+            sample(shape, padding=padding, **args)
+            for shape in VECTOR_EDGE_SHAPES
+            for padding, args in zip(
+                [1, 6, ((0, 1), (3, 0)), ((-2, 3), (4, -1)), (2, 0)],
+                itertools.cycle(
+                    [{"mode": COPYING_MODES[(shape[3] + i) % 4]} for i in range(3)] + [{"value": 3}]
+                ),
+            )
+        ),
+        *(sample((2, 8, 5, 9), padding=(4, 8), mode=mode) for mode in COPYING_MODES),
+        *(sample((2, 8, 5, 9), padding=(-2, (-8, 0)), mode=mode) for mode in COPYING_MODES),
+        *(sample((2, 8, 5, 9), padding=((1, -2), (-3, 2)), mode=mode) for mode in COPYING_MODES),
+        *(sample((1, 2, 1, 1), padding=1, mode=mode) for mode in COPYING_MODES[1:]),
+        *(sample((1, 2, 4000), padding=(3, 500), mode=mode) for mode in COPYING_MODES),
+        *(sample((2, 6, 5, 6, 8), padding=2, mode=mode) for mode in COPYING_MODES),
+        sample((1, 2, 1, 1), padding=40, mode="replicate"),
+        sample((2, 3, 4, 4), padding=((-4, 2), (1, 1)), value=math.nan),
+        sample((2, 3, 4, 4), padding=-1),
+        sample(SPLIT_SHAPES[0], padding=2, value=0.25),
+        *(
+            sample(shape, padding=3, mode=mode)
+            for shape, mode in zip(SPLIT_SHAPES, COPYING_MODES[::-1], strict=False)
+        ),
+    ],
+)
+
+REGIONS = Samples(
+    small=[
+        sample((1, 2, 4, 5), output_size=2),
+        sample((2, 1, 3, 4), output_size=(1, 3), spatial_scale=0.5),
+        sample((1, 1, 6, 3), output_size=(3, 1)),
+    ],
+    core=[
+        sample((2, 16, 8, 8), output_size=3),
+        sample((2, 5, 6, 9), output_size=(2, 4), spatial_scale=0.25),
+        sample((3, 3, 7, 12), output_size=7, spatial_scale=1 / 16),
+        sample((1, 4, 13, 10), output_size=(1, 2), spatial_scale=2.0),
+        sample((4, 2, 1, 1), output_size=2),
+    ],
+    sweep=[
+        *(sample(shape, output_size=size) for shape in VECTOR_EDGE_SHAPES for size in [2, (7, 3)]),
+        sample((2, 8, 20, 20), output_size=14, spatial_scale=0.125),
+        sample((2, 8, 20, 20), output_size=1),
+        *(sample(shape, output_size=4) for shape in SPLIT_SHAPES),
+    ],
+)
+ALIGNED_REGIONS = taking_turns(
+    REGIONS,
+    {"sampling_ratio": 2},
+    {"sampling_ratio": 1, "aligned": False},
+    {},
+    {"sampling_ratio": 5},
+    {"aligned": False},
 )
 
 UNPOOLING = Samples(

@@ -1,0 +1,194 @@
+"""What is particular to the ops on regions: their boxes."""
+
+import contextlib
+import time
+
+import keras
+import numpy as np
+import pytest
+
+import keras_layers
+from keras_layers import ops
+from tests.backends.running import BACKEND, FORMS, to_array, to_tensor, with_gradient
+from tests.support import oracle
+from tests.support.arrays import assert_close
+from tests.support.kernels import running_natively, running_portable
+
+FIRST = {"data_format": "channels_first"}
+X = np.random.default_rng(0).normal(size=(2, 3, 6, 7)).astype("float32")
+
+each_function = pytest.mark.parametrize("name", ["roi_pool", "roi_align"])
+
+
+@pytest.fixture(params=FORMS)
+def form(request, device):
+    return running_natively(device) if request.param == "native" else running_portable()
+
+
+def check(name, x, boxes, box_indices, *args, compiled=False, **keywords):
+    boxes, box_indices = np.float32(boxes), np.int32(box_indices)
+    expected = getattr(oracle, name)(
+        x.astype(float), boxes, box_indices, *args, **keywords, box_type=np.float32
+    )
+    dy = np.random.default_rng(1).normal(size=expected.y.shape).astype("float32")
+    (y,), dx = with_gradient(
+        lambda *tensors: [getattr(ops, name)(*tensors, *args, **keywords, **FIRST)],
+        *map(to_tensor, (x, dy, boxes, box_indices)),
+        compiled=compiled,
+    )
+    assert_close(to_array(y), expected.y, "float32")
+    assert_close(to_array(dx), expected.gradient(dy), "float32")
+
+
+def test_values_worked_out_by_hand(form):
+    x = np.arange(1, 17, dtype="float32").reshape(1, 4, 4, 1)
+
+    def values(function, box, size, **keywords):
+        return to_array(function(x, [box], [0], size, **keywords)).ravel().tolist()
+
+    with form:
+        # Halves round away from zero, and both corners belong to the box.
+        assert values(ops.roi_pool, [0.5, -0.5, 2.5, 0.49999997], (2, 3)) == [0, 0, 0, 2, 3, 4]
+        assert values(ops.roi_pool, [2, 2, 0, 0], 1) == [11]
+        assert values(ops.roi_align, [0, 0, 8, 2], (1, 2), spatial_scale=0.5) == [1.5, 3.5]
+        # Without `aligned` a side is at least 1. With it, an empty box has no samples.
+        assert values(ops.roi_align, [1, 1, 1, 1], 1, aligned=False) == [8.5]
+        assert values(ops.roi_align, [1, 1, 1, 1], 1) == [0]
+        # These samples lie at -2, -1, 0, ..., 5.
+        row = values(ops.roi_align, [-2, 0, 6, 1], (1, 8))
+        assert row == [0, 1, 1, 2, 3, 4, 4, 0]
+
+
+@each_function
+@pytest.mark.parametrize("bins", [7, pytest.param(3, marks=pytest.mark.slow)])
+def test_bins_round_as_a_true_division_does_when_compiled(name, bins, form):
+    """For 7 bins, a side of 57 reaches a cell past its box. The row rises, so that shows."""
+    x = np.arange(1, 131, dtype="float32").reshape(1, 1, 1, -1) ** 2
+    boxes = [[0, 0, end, 1] for end in range(1, 128)]
+    with form:
+        check(name, x, boxes, [0] * len(boxes), (1, bins), compiled=True)
+
+
+@each_function
+def test_no_boxes_give_no_images_and_a_gradient_of_zeros(name, device):
+    for form in (contextlib.nullcontext(), running_portable()):
+        with form:
+            check(name, X, np.zeros((0, 4)), [], 2)
+            assert tuple(getattr(ops, name)(X, [], [], 2, **FIRST).shape) == (0, 3, 2, 2)
+
+
+@pytest.mark.parametrize("sampling_ratio", [0, 2])
+def test_nan_and_infinity_reach_only_the_bins_that_sample_them(sampling_ratio, form):
+    x, boxes = X.copy(), np.float32([[0.25, 0.25, 6.75, 5.75]] * 2)
+    x[0, 0, 0, 0], x[0, 1, 5, 6], x[1, 0, 2, 2], x[1, 0, 2, 3] = np.nan, np.inf, -np.inf, np.inf
+    expected = oracle.roi_align(x, boxes, [0, 1], 4, 1, sampling_ratio, box_type=np.float32).y
+    assert 0 < np.isnan(expected).sum() < 8
+    with form:
+        y = to_array(ops.roi_align(x, boxes, [0, 1], 4, sampling_ratio=sampling_ratio, **FIRST))
+    assert_close(y, expected, "float32")
+
+
+@each_function
+def test_a_vast_box_costs_no_more_than_its_image(name, form):
+    boxes = np.float32([[-side, -side, side, side] for side in (1e5, 1e9, 1e19, 3e38)])
+    with form:
+        start = time.process_time()
+        y = to_array(getattr(ops, name)(np.abs(X), boxes, [0] * 4, 1, spatial_scale=2.0, **FIRST))
+    assert time.process_time() - start < 30
+    largest = np.abs(X[0]).max((1, 2), keepdims=True)
+    assert_close(y + largest * (name == "roi_align"), [largest] * 4, "float32")
+
+
+BAD_BOXES = [
+    ([[0, 0, 1, 1]], [2], "box_indices"),
+    ([[0, 0, 1, 1]], [-1], "box_indices"),
+    ([[0, np.nan, 1, 1]], [0], "boxes"),
+    ([[0, 0, np.inf, 1]], [0], "boxes"),
+]
+
+
+@each_function
+@pytest.mark.parametrize(
+    ("boxes", "box_indices", "message"),
+    [
+        *BAD_BOXES,
+        ([[0, 0, 1e39, 1]], [0], r"1e\+39, read as float32"),
+        ([[0, 0, 1, 1]], [2**32], "4294967296"),
+        ([[0, 0, 0, 1, 1]], [0], r"boxes of shape \(1, 5\)"),
+        ([0, 0, 1, 1], [0], r"boxes of shape \(4,\)"),
+        ([[0, 0, 1, 1]], [0, 0], r"box_indices of shape \(2,\)"),
+        ([[0, 0, 1, 1]], [[0]], r"box_indices of shape \(1, 1\)"),
+        ([[0, 0, 1, 1]], [0.0], "box_indices of dtype float"),
+        ([[True] * 4], [0], "boxes of dtype bool"),
+    ],
+)
+def test_bad_boxes_on_the_host_are_refused(name, boxes, box_indices, message):
+    with pytest.raises((TypeError, ValueError), match=message):
+        getattr(ops, name)(X, boxes, box_indices, 2, **FIRST)
+
+
+@each_function
+@pytest.mark.parametrize(("boxes", "box_indices", "named"), BAD_BOXES[1:3])
+def test_a_bad_box_in_a_tensor_is_an_error_or_on_a_gpu_zeros(
+    name, boxes, box_indices, named, device
+):
+    tensors = map(to_tensor, (np.float32([[1, 1, 4, 4], *boxes]), np.int32([1, *box_indices])))
+    tensors = [to_tensor(X), *tensors]
+    if device == "cpu":
+        for form in (contextlib.nullcontext(), running_portable()):
+            with form, pytest.raises(Exception, match=named):
+                to_array(getattr(ops, name)(*tensors, 2, **FIRST))
+        return
+    with running_natively(device):
+        y = to_array(getattr(ops, name)(*tensors, 2, **FIRST))
+    assert y[0].all()
+    assert not y[1].any()
+
+
+@pytest.mark.parametrize("policy", ["mixed_bfloat16", "mixed_float16"])
+@pytest.mark.parametrize("layer_class", [keras_layers.RoIPooling2D, keras_layers.RoIAlign2D])
+def test_the_policy_does_not_round_the_boxes(layer_class, policy, device):
+    x = np.zeros((1, 1, 2100, 1), "float32")
+    x[0, 0, 2049] = 1
+    end = 2049 + (layer_class is keras_layers.RoIAlign2D)
+    inputs = [keras.Input(x.shape[1:]), keras.Input((4,)), keras.Input((), dtype="int32")]
+    model = keras.Model(inputs, layer_class(1, dtype=policy)(inputs))
+    with running_natively(device):
+        y = to_array(model([x, np.float32([[2049, 0, end, 1]]), np.int32([0])]))
+    assert y.dtype.name == model.output.dtype == policy.removeprefix("mixed_")
+    assert y.item() == 1
+
+
+@each_function
+def test_boxes_get_no_gradient(name, form):
+    boxes = to_tensor(np.float32([[0.3, 0.3, 4.2, 4.2]]))
+
+    def loss(boxes):
+        y = getattr(ops, name)(to_tensor(X), boxes, [0], 2, **FIRST)
+        return [keras.ops.sum(y) + keras.ops.sum(boxes)]
+
+    with form:
+        _, gradient = with_gradient(loss, boxes, keras.ops.ones(()))
+        assert to_array(gradient).tolist() == [[1] * 4]
+
+
+@pytest.mark.skipif(BACKEND != "tensorflow", reason="only its XLA has sizes that depend on data")
+@each_function
+def test_xla_takes_a_number_of_boxes_that_depends_on_the_data(name, device):
+    import tensorflow as tf
+
+    boxes, images = np.float32([[0, 0, 3, 3], [1, 1, 2, 2], [2, 1, 6, 5]]), np.int32([1, 0, 0])
+    keep = np.array([True, False, True])
+
+    @tf.function(jit_compile=True, autograph=False)
+    def run(x, boxes, images, keep):
+        with tf.GradientTape() as tape:
+            tape.watch(x)
+            kept = tf.boolean_mask(boxes, keep), tf.boolean_mask(images, keep)
+            y = getattr(ops, name)(x, *kept, 2, **FIRST)
+        return y, tape.gradient(y, x, y + 1)
+
+    expected = getattr(oracle, name)(X, boxes[keep], images[keep], 2, box_type=np.float32)
+    y, dx = run(X, boxes, images, keep)
+    assert_close(y, expected.y, "float32")
+    assert_close(dx, expected.gradient(expected.y + 1), "float32")
