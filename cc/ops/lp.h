@@ -20,28 +20,17 @@ struct LpPlan : WindowPlan {
   }
 };
 
-// NaN is left out: the sum of powers brings it back.
-template <class Site, class T>
-TFOPS_KERNEL_CODE auto LargestMagnitude(const Site& site, const T* x) {
-  auto largest = Site::Splat(0);
-  site.ForEachTap([&](const auto& tap) TFOPS_LAMBDA {
-    const auto magnitude = Site::Abs(tap.Load(x, 0));
-    largest = Site::Select(magnitude > largest, magnitude, largest);
-  });
-  return largest;
-}
-
 // For p = 2. The level is a power of two that multiplies the cells, so it changes no digit.
 struct EuclideanNorm {
   template <class Site, class T>
   TFOPS_KERNEL_CODE auto Value(const Site& site, const T* x) const {
     const Scaled<Site> window(site, x);
-    return window.norm * window.unit;
+    return Site::Sqrt(window.squares) * window.unit;
   }
   template <class Site, class T, class Real>
   TFOPS_KERNEL_CODE WindowTerms<Real> Terms(const Site& site, const T* x, const Real& dy) const {
     const Scaled<Site> window(site, x);
-    return {dy * Site::Inverse(window.norm), window.scale};
+    return {dy * Site::InverseSqrt(window.squares), window.scale};
   }
   template <class Site, class Real = typename Site::Real>
   TFOPS_KERNEL_CODE Real Share(const WindowTerms<Real>& terms, const Real& value) const {
@@ -56,21 +45,24 @@ struct EuclideanNorm {
  private:
   template <class Site>
   struct Scaled {
-    typename Site::Real scale, unit, norm;
+    typename Site::Real scale, unit, squares;
 
     template <class T>
     TFOPS_KERNEL_CODE Scaled(const Site& site, const T* x) {
       using S = typename Site::Scalar;
       constexpr auto kFar = static_cast<S>(sizeof(S) == 4 ? 0x1p40 : 0x1p400);
-      const auto largest = LargestMagnitude(site, x);
-      const auto huge = largest > Site::Splat(kFar), tiny = largest < Site::Splat(1 / kFar);
+      // Cheaper than the largest magnitude, and near enough to it.
+      auto bulk = Site::Splat(0);
+      site.ForEachTap([&](const auto& tap)
+                          TFOPS_LAMBDA { bulk = bulk + Site::Abs(tap.Load(x, 0)); });
+      const auto huge = bulk > Site::Splat(kFar), tiny = bulk < Site::Splat(1 / kFar);
       const auto up = Site::Splat(kFar * kFar), down = Site::Splat(1 / (kFar * kFar));
       scale = Site::Select(huge, down, Site::Select(tiny, up, Site::Splat(1)));
       unit = Site::Select(huge, up, Site::Select(tiny, down, Site::Splat(1)));
-      norm = Site::Sqrt(SumOverTaps(site, [&](const auto& tap) TFOPS_LAMBDA {
+      squares = SumOverTaps(site, [&](const auto& tap) TFOPS_LAMBDA {
         const auto value = tap.Load(x, 0) * scale;
         return value * value;
-      }));
+      });
     }
   };
 };
@@ -110,7 +102,11 @@ struct Norm : EuclideanNorm {
   TFOPS_KERNEL_CODE auto LevelOf(const Site& site, const T* x) const {
     const auto one = Site::Splat(1);
     if (p == 1) return one;
-    const auto largest = LargestMagnitude(site, x);
+    auto largest = Site::Splat(0);  // NaN is left out: the sum of powers brings it back.
+    site.ForEachTap([&](const auto& tap) TFOPS_LAMBDA {
+      const auto magnitude = Site::Abs(tap.Load(x, 0));
+      largest = Site::Select(magnitude > largest, magnitude, largest);
+    });
     const auto most = Site::Splat(static_cast<S>(sizeof(S) == 4 ? FLT_MAX : DBL_MAX));
     return Site::Select(largest > most, most, Site::Select(largest > Site::Splat(0), largest, one));
   }

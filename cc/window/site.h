@@ -5,7 +5,7 @@
 //   Splat, SplatInt            the same value in every lane
 //   Select(mask, a, b)         lane by lane
 //   Larger(value, best, wins)  Select(wins, value, best), for a maximum
-//   Inverse, Abs, Sqrt, Raise(base, exponent)   lane by lane
+//   Abs, Inverse, Sqrt, InverseSqrt, Raise(base, exponent)   lane by lane
 //   Any(mask)                  whether the mask holds in some lane, to skip a rare case
 //   kLongSums                  whether the site's sums are past the op's kMostPlainTerms
 //   Load, Store, StoreCells    the target position of a tensor shaped like the target

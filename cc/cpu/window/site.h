@@ -147,6 +147,7 @@ struct Site : Simd<S> {
   }
 
   static TFOPS_INLINE Real Inverse(Real value) { return V::Splat(1) / value; }
+  static TFOPS_INLINE Real InverseSqrt(Real value) { return Inverse(V::Sqrt(value)); }
   static TFOPS_INLINE Real Raise(Real base, S exponent) { return RaiseOutOfLine(base, exponent); }
 };
 

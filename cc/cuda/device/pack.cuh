@@ -79,13 +79,12 @@ TFOPS_KERNEL_CODE T Narrow(ComputeType<T> value) {
   }
 }
 
-// For constants, which must fold at compile time: 0 or minus infinity.
+// For constants, which must fold at compile time: 0 or an infinity.
 template <class T>
 TFOPS_KERNEL_CODE T FillValue(ComputeType<T> value) {
   if constexpr (sizeof(T) == 2) {
-    return {static_cast<std::uint16_t>(value == 0                   ? 0
-                                       : std::is_same_v<T, Float16> ? 0xfc00
-                                                                    : 0xff80)};
+    constexpr int kInfinity = std::is_same_v<T, Float16> ? 0x7c00 : 0x7f80;
+    return {static_cast<std::uint16_t>(value == 0 ? 0 : kInfinity | (value < 0) << 15)};
   } else {
     return value;
   }

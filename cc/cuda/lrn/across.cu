@@ -116,11 +116,14 @@ struct StridedGrid {
   int threads;
 };
 
-template <class T, int kRadius, bool kExact, bool kBackward, int N>
-__global__ void __launch_bounds__(kBlockThreads, N > 1 || !kExact              ? 1
+template <class T, int kRadius, bool kExact, bool kBackward, int N, bool kClassic>
+__global__ void __launch_bounds__(kBlockThreads, !kExact                       ? 1
+                                                 : N > 1                       ? 2
                                                  : sizeof(T) == 2 && kBackward ? 3
                                                                                : 4)
-    StridedChannels(const Arguments<T> a, const StridedGrid grid) {
+    StridedChannels(Arguments<T> a, const StridedGrid grid) {
+  // With no branch on the exponent, the work on a batch's channels overlaps.
+  if constexpr (kClassic) a.params.exponent = Exponent::kThreeQuarters;
   constexpr int kLag = (kBackward ? 2 : 1) * kRadius;  // From loading a channel to its result.
   constexpr int kBatch = N > 1 ? 4 : sizeof(T) == 2 && kExact ? 14 : 8;  // Channels loaded at once.
   // Spare threads repeat the last one, since all must reach the barrier.
@@ -175,7 +178,7 @@ __global__ void __launch_bounds__(kBlockThreads, N > 1 || !kExact              ?
   }
 }
 
-template <class T, int kRadius, bool kExact, bool kBackward, int N>
+template <class T, int kRadius, bool kExact, bool kBackward, int N, bool kClassic = false>
 void LaunchStrided(const Arguments<T>& arguments, const CallOf<LrnPlan>& call) {
   // Several waves of threads, so that the last, partial one costs little.
   constexpr int64_t kThreadsWanted = 1 << 23;
@@ -190,8 +193,8 @@ void LaunchStrided(const Arguments<T>& arguments, const CallOf<LrnPlan>& call) {
   const StridedGrid grid{Divisor<int>(geometry.inner / N), Divisor<int>(segments),
                          static_cast<int>(CeilDiv<int64_t>(arguments.channels, segments)),
                          static_cast<int>(geometry.inner), static_cast<int>(sweeps * segments)};
-  Launch(StridedChannels<T, kRadius, kExact, kBackward, N>, grid.threads, call.stream, arguments,
-         grid);
+  Launch(StridedChannels<T, kRadius, kExact, kBackward, N, kClassic>, grid.threads, call.stream,
+         arguments, grid);
 }
 
 template <class T, bool kBackward>
@@ -208,7 +211,12 @@ void LaunchBest(const Arguments<T>& a, const CallOf<LrnPlan>& call) {
     if (radius <= 4) return LaunchAdjacent<T, 4, false, kBackward>(a, call);
     return LaunchAdjacent<T, kWidestRadius, false, kBackward>(a, call);
   }
-  if (exact && call.plan.aligned && pixels % 4 == 0) {
+  const bool wide = call.plan.aligned && pixels % 4 == 0;
+  if (exact && radius == 2 && a.params.exponent == Exponent::kThreeQuarters) {
+    return wide ? LaunchStrided<T, 2, true, kBackward, 4, true>(a, call)
+                : LaunchStrided<T, 2, true, kBackward, 1, true>(a, call);
+  }
+  if (exact && wide) {
     return radius == 1 ? LaunchStrided<T, 1, true, kBackward, 4>(a, call)
                        : LaunchStrided<T, 2, true, kBackward, 4>(a, call);
   }

@@ -78,8 +78,11 @@ void LaunchWithBestGroup(const Op& op, const Geometry& geometry, cudaStream_t st
       return LaunchGather<kGatherLanes, int, kSpread, 2, true, kAnySpacing>(op, geometry, stream);
   }
   constexpr int kUsualColumns = kForward || Op::kCommon ? 3 : 2;
+  static_assert(kAnySpacing || !Op::kDivides);
   if constexpr (kAnySpacing) {
-    if (!geometry.IsDense()) {
+    bool plain = geometry.IsDense();
+    if constexpr (Op::kDivides) plain &= op.counting.fixed == 0;
+    if (!plain) {
       return LaunchGather<kGatherLanes, int, kSpread, kUsualColumns, false, true>(op, geometry,
                                                                                   stream);
     }

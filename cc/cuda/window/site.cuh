@@ -47,6 +47,9 @@ struct Lanes {
   static TFOPS_KERNEL_CODE Real Sqrt(const Real& value) {
     return Generate<N>([&](int i) { return sqrt(value[i]); });
   }
+  static TFOPS_KERNEL_CODE Real InverseSqrt(const Real& value) {
+    return Generate<N>([&](int i) { return rsqrt(value[i]); });
+  }
   static TFOPS_KERNEL_CODE Real Raise(const Real& base, S exponent) {
     return Generate<N>([&](int i) { return Power(base[i], exponent); });
   }
@@ -173,7 +176,9 @@ struct Site : Lanes<S, N> {
     const Index cells = axes[0].CountedCells(d, counting.padding) *
                         axes[1].CountedCells(h, counting.padding) *
                         axes[2].CountedCells(w, counting.padding);
-    return counting.fixed != 0 ? counting.fixed : static_cast<S>(cells);
+    // The choice would cost a dense gradient a third of its speed.
+    constexpr bool kMayBeFixed = !std::is_same_v<Along, DenseAxis<kDirection, Index>>;
+    return kMayBeFixed && counting.fixed != 0 ? counting.fixed : static_cast<S>(cells);
   }
 };
 
