@@ -6,7 +6,9 @@ namespace tfops::cuda {
 namespace {
 
 constexpr unsigned kAllLanes = ~0u;
-constexpr int kCells = 8;
+// Of a warp. Their sums must fit the registers.
+template <class T>
+constexpr int kCellsOf = sizeof(T) == 2 ? 4 : 8;
 
 // Calls visit(lane) for each set bit, in order.
 template <class F>
@@ -47,7 +49,7 @@ __global__ void SortByImage(const RegionTables<S> tables,
 
 template <class T, bool kPacked, bool kAlign>
 class Cells {
-  static constexpr int N = kRegionLanes<T>;
+  static constexpr int N = kRegionLanes<T>, kCells = kCellsOf<T>;
   using S = ComputeType<T>;
   using V = Lanes<S, N>;
 
@@ -147,7 +149,7 @@ __global__ void __launch_bounds__(kBlockThreads, 2)
   const int lane = threadIdx.x % kWarp;
   // A block's warps lie one under the other, where they read much the same bins.
   int64_t image = ThreadIndex<int64_t>() / kWarp;
-  const int h = PopCoordinate(image, rows), left = PopCoordinate(image, runs) * kCells;
+  const int h = PopCoordinate(image, rows), left = PopCoordinate(image, runs) * kCellsOf<T>;
   const int64_t channel = (PopCoordinate(image, slices) * kWarp + lane) * kRegionLanes<T>;
   if (image >= settings.images) return;
   Cells<T, kPacked, kAlign> cells(settings, h, left, channel);
@@ -171,7 +173,7 @@ void Run(const CallOf<RegionPlan>& call) {
     const auto tables = DescribeBoxes<ComputeType<T>>(call);
     Launch(SortByImage<ComputeType<T>>, (settings.images + 1) * kWarp, call.stream, tables,
            settings);
-    const Divisor<int64_t> rows(settings.height), runs(CeilDiv(settings.width, kCells));
+    const Divisor<int64_t> rows(settings.height), runs(CeilDiv(settings.width, kCellsOf<T>));
     const Divisor<int64_t> slices(CeilDiv<int64_t>(settings.channels, kWarp * kRegionLanes<T>));
     Launch(settings.IsAlign() ? GatherBoxes<T, kPacked, true> : GatherBoxes<T, kPacked, false>,
            settings.images * slices.value * runs.value * rows.value * kWarp, call.stream,

@@ -25,7 +25,7 @@ RegionTables<S> DescribeBoxes(const CallOf<RegionPlan>& call) {
 }
 
 template <class T>
-inline constexpr int kRegionLanes = sizeof(T) == 8 ? 2 : 4;
+inline constexpr int kRegionLanes = 16 / sizeof(T);
 
 // `N` adjacent channels of one image, or of one box's result. With `kPacked` they are one load.
 template <int N, bool kPacked>
