@@ -19,6 +19,7 @@ os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")
 os.environ.setdefault("OMP_WAIT_POLICY", "passive")  # and the cores.
 os.environ.setdefault("JAX_NUM_CPU_DEVICES", "4")  # To shard over.
 os.environ.setdefault("NVIDIA_TF32_OVERRIDE", "0")  # TF32 keeps only 10 bits of a float32.
+os.environ.setdefault("JAX_DEFAULT_MATMUL_PRECISION", "highest")
 
 pytest.register_assert_rewrite("tests.support")
 

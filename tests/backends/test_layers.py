@@ -52,7 +52,8 @@ def test_every_layer_computes_in_the_type_of_its_policy(dtype, device):
 
 
 def test_a_model_learns_through_every_kind_of_layer(data_format, device):
-    with running_natively(device, at_least=200):
+    # On a GPU, JAX replays a step as a CUDA graph, which the counts do not see.
+    with running_natively(device, at_least=200 if device == "cpu" else 20):
         models.assert_learns(models.classifier(data_format), data_format)
 
 
