@@ -8,6 +8,7 @@ import keras as _keras  # noqa: F401
 
 from keras_layers import caffe as caffe
 from keras_layers import ops as ops
+from keras_layers._accelerate import accelerate as accelerate
 from keras_layers._adaptive_pooling import *
 from keras_layers._average_pooling import *
 from keras_layers._export import export as export

@@ -71,6 +71,11 @@ def leaves_sizes_to_xla(x: Tensor) -> bool:
     """Tells whether XLA will compile this graph, which lacks a size of `x` past the batch."""
     if tf.executing_eagerly() or x.shape.rank is None or x.shape[1:].is_fully_defined():
         return False
+    return is_for_xla()
+
+
+def is_for_xla() -> bool:
+    """Tells whether XLA will compile the graph that is being traced."""
     context = _private("ops.control_flow_util")
     return bool(context and context.GraphOrParentsInXlaContext(tf.compat.v1.get_default_graph()))
 
@@ -92,6 +97,12 @@ def with_sizes_at_bounds(x: Tensor) -> Tensor:
 def function_cache_class() -> Any:
     """Returns the class in which a `tf.function` keeps its traces, or None if it has moved."""
     return getattr(_private("function.polymorphism.function_cache", "core"), "FunctionCache", None)
+
+
+def forget_traces(function: Any) -> None:
+    """Makes a `tf.function` trace again at its next call."""
+    if (cache := getattr(function, "_function_cache", None)) is not None:
+        cache.clear()
 
 
 def parse_saved_model(data: bytes) -> Any:

@@ -1,0 +1,103 @@
+"""Runs the stock pooling and padding layers of an existing model on our kernels."""
+
+import functools
+from typing import Any, TypeVar
+
+import keras
+
+import tfops
+from keras_layers._accelerate import calls, report, rules, stock
+from keras_layers._accelerate.host import HOST
+from tfops._core import arguments
+
+_Model = TypeVar("_Model", bound=keras.Model)
+_STEPS = ("train", "test", "predict")
+
+
+def accelerate(
+    model: _Model, *, enable: bool = True, verbose: bool = True, in_exports: bool = False
+) -> _Model:
+    """Makes a model's stock pooling and padding layers run on the native kernels, in place.
+
+    The layers stay Keras's own objects, so the model keeps its weights, names and compiled state,
+    and saves as before. A layer runs Keras's op wherever ours is not known to be as fast.
+
+    Args:
+        model: A Keras model of any kind. Build it first if it makes layers in `build`.
+        enable: False gives every layer its stock op back.
+        verbose: Whether to print what changed, what was left, and why.
+        in_exports: Whether a SavedModel written on TensorFlow may hold the native ops. It then
+            needs this package where it is loaded.
+
+    Returns:
+        `model` itself.
+
+    Example:
+        >>> model = keras_layers.accelerate(keras.applications.InceptionV3(weights=None))
+    """
+    if not isinstance(model, keras.Model):
+        raise TypeError(f"`model` must be a Keras model. {arguments.received('model', model)}")
+    enable, verbose = arguments.flag("enable", enable), arguments.flag("verbose", verbose)
+    in_exports = arguments.flag("in_exports", in_exports)
+    layers = model._flatten_layers()  # `model.layers` stops at the first level.
+    verdicts = _verdicts(model, layers) if enable else []
+    chosen = {id(verdict.layer) for verdict in verdicts if verdict.may_gain}
+    changed = [
+        layer
+        for layer in layers
+        if (calls.attach(layer, in_exports) if id(layer) in chosen else calls.detach(layer))
+    ]
+    if changed:
+        _trace_again(layers)
+        _guard_export(model, bool(chosen) and not in_exports and HOST.holds_traces(layers))
+    if verbose:
+        print(report.table(model, verdicts) if enable else report.undone(model, len(changed)))
+    return model
+
+
+def _verdicts(model: keras.Model, layers: list[keras.Layer]) -> list[report.Verdict]:
+    problem = tfops.info()["reason"]
+    expected = None if problem else HOST.expected_place(model)
+    verdicts = []
+    for layer in layers:
+        if (kind := stock.kind_of(layer)) is None:
+            continue
+        reason = calls.obstacle(layer) or kind.mismatch(layer)
+        if reason or expected is None:
+            reason = reason or f"the native kernels cannot run: {problem or 'not on this device'}"
+            verdicts.append(report.Verdict(layer, reason, reason, may_gain=False))
+            continue
+        why = functools.partial(rules.reason_to_leave, kind, layer)
+        training = why(expected, learning=layer.trainable)
+        # The model may yet be compiled in another way, or be moved.
+        may_gain = any(why(place, learning=True) is None for place in HOST.places())
+        verdicts.append(report.Verdict(layer, training, why(expected, learning=False), may_gain))
+    return verdicts
+
+
+def _trace_again(layers: list[keras.Layer]) -> None:
+    for layer in layers:
+        HOST.forget_traces(layer)
+        for step in _STEPS if isinstance(layer, keras.Model) else ():
+            # Made now, and not left as None, since a running `fit` goes on to call it.
+            if getattr(layer, f"{step}_function", None) is not None:
+                getattr(layer, f"make_{step}_function")(force=True)
+
+
+def _guard_export(model: keras.Model, wanted: bool) -> None:
+    """A SavedModel takes every trace that a layer's own `tf.function` has made, native or not."""
+    if getattr(vars(model).get("export"), "func", None) is _export_afresh:
+        del vars(model)["export"]
+    if wanted:
+        vars(model).setdefault("export", functools.partial(_export_afresh, model))
+
+
+def _export_afresh(model: keras.Model, *args: Any, **kwargs: Any) -> Any:
+    layers = model._flatten_layers()
+    for layer in layers:
+        HOST.forget_traces(layer)
+    try:
+        return type(model).export(model, *args, **kwargs)
+    finally:
+        for layer in layers:
+            HOST.forget_traces(layer)

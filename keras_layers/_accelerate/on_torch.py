@@ -1,0 +1,30 @@
+"""`accelerate` on PyTorch."""
+
+import keras
+import torch
+
+from keras_layers._accelerate import generic
+from keras_layers._accelerate.rules import Place
+from keras_layers._base import Tensor
+
+
+class OnBackend(generic.Host):
+    """Dynamo traces these methods too."""
+
+    def place(self, x: Tensor, in_exports: bool) -> Place | None:
+        if type(x) is not torch.Tensor and not torch.compiler.is_dynamo_compiling():
+            return None  # A subclass, such as `DTensor`, would get the portable form.
+        if not x.is_floating_point() or x.device.type not in ("cpu", "cuda"):
+            return None
+        if torch.jit.is_tracing() or torch.compiler.is_exporting():
+            return None
+        compiled = torch.compiler.is_dynamo_compiling()
+        if not compiled and generic.wants_stock_ops():
+            return None
+        return Place(x.device.type == "cuda", compiled)
+
+    def expected_place(self, model: keras.Model) -> Place | None:
+        return Place(torch.cuda.is_available(), bool(model.jit_compile) and not model.run_eagerly)
+
+    def is_differentiated(self, x: Tensor) -> bool:
+        return bool(x.requires_grad) and torch.is_grad_enabled()
