@@ -1,8 +1,9 @@
 """GoogLeNet and AlexNet, on stock Keras layers or on ours, and the time of a training step."""
 
+import contextlib
 import dataclasses
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 import keras
@@ -11,9 +12,9 @@ import numpy as np
 import keras_layers
 from benchmarks import layers, measure, timing
 from benchmarks.cases import Case
-from benchmarks.runners import Backend, Work
+from benchmarks.runners import Backend, Operation, Work
 
-_SCHEDULES = {
+SCHEDULES = {
     "cpu": timing.Schedule(9, 12.0, 0.1),
     "gpu": timing.Schedule(5, 2.0, 0.2, queued=True),
 }
@@ -104,7 +105,7 @@ class Step:
                 results["stock"], steps["stock"] = _fetched(backend, stock()), stock
             except Exception as error:  # noqa: BLE001 - Our time is still worth having.
                 row["no stock"] = measure.described(error)
-        times = timing.median_milliseconds(steps, backend.wait, _SCHEDULES[backend.device])
+        times = timing.median_milliseconds(steps, backend.wait, SCHEDULES[backend.device])
         row.update({f"{name} ms": time for name, time in times.items()})
         if "stock" in times:
             row["times faster"] = times["stock"] / times["ours"]
@@ -121,21 +122,35 @@ class Step:
                 keras.layers.MaxPooling2D,
             ),
         }
-        previous = keras.config.dtype_policy()
-        keras.config.set_dtype_policy(self.policy)
-        try:
+        with under_policy(self.policy):
             model = {"googlenet": googlenet, "alexnet": alexnet}[self.net](*kinds[contender])
-        finally:
-            keras.config.set_dtype_policy(previous)
-        random = np.random.default_rng(0)
-        images = random.standard_normal((self.batch, *model.input_shape[1:]), np.float32)
-        labels = keras.ops.convert_to_tensor(random.integers(_CLASSES, size=self.batch), "int32")
+        images, loss = images_and_loss(backend, model, self.batch)
+        return backend.training_step(model, loss, images, xla=self.xla)
 
-        def loss(logits: Any) -> Any:
-            logits = keras.ops.cast(logits, "float32")
-            return keras.ops.mean(keras.ops.sparse_categorical_crossentropy(labels, logits, True))
 
-        return backend.training_step(model, loss, backend.tiled(images, [1] * 4), xla=self.xla)
+@contextlib.contextmanager
+def under_policy(policy: str) -> Iterator[None]:
+    """Returns a context in which new layers have this dtype policy."""
+    previous = keras.config.dtype_policy()
+    keras.config.set_dtype_policy(policy)
+    try:
+        yield
+    finally:
+        keras.config.set_dtype_policy(previous)
+
+
+def images_and_loss(backend: Backend, model: Any, batch: int) -> tuple[Any, Operation]:
+    """Returns random images, and the cross-entropy of the model's logits with random labels."""
+    random = np.random.default_rng(0)
+    images = random.standard_normal((batch, *model.input_shape[1:]), np.float32)
+    *sizes, classes = model.output_shape[1:]
+    labels = keras.ops.convert_to_tensor(random.integers(classes, size=(batch, *sizes)), "int32")
+
+    def loss(logits: Any) -> Any:
+        logits = keras.ops.cast(logits, "float32")
+        return keras.ops.mean(keras.ops.sparse_categorical_crossentropy(labels, logits, True))
+
+    return backend.tiled(images, [1] * 4), loss
 
 
 def _fetched(backend: Backend, result: tuple[Any, Sequence[Any]]) -> tuple[float, Any]:

@@ -5,7 +5,7 @@ import functools
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any
 
-from benchmarks import cases, measure, models, scaling
+from benchmarks import applications, cases, measure, models, scaling
 from benchmarks.cases import Case
 from benchmarks.floor import Floor
 from benchmarks.peers import Peers
@@ -17,6 +17,10 @@ Plan = Iterator[tuple[str, Callable[[], Row]]]
 
 _HALVES = ("bfloat16", "float16")
 _CPU_SHARE = 16  # A CPU's batch is this many times smaller than a GPU's.
+
+
+def _policy(dtype: str) -> str:
+    return f"mixed_{dtype}" if dtype in _HALVES else dtype
 
 
 @dataclasses.dataclass
@@ -91,8 +95,18 @@ class Suites:
             runs = [(net, dtype, xla) for net, _, xla in runs for dtype in self.dtypes]
         batch = self.batch or (256 if self._on_gpu else 256 // _CPU_SHARE)
         for net, dtype, xla in dict.fromkeys(runs):
-            step = models.Step(net, f"mixed_{dtype}" if dtype in _HALVES else dtype, batch, xla)
+            step = models.Step(net, _policy(dtype), batch, xla)
             yield step.name, functools.partial(step.time, self.backend, self._plain_contenders)
+
+    def applications(self) -> Plan:
+        """Times stock models before and after `accelerate`, compiled as Keras would."""
+        xla = self.backend.step_modes[self.backend.device][0]
+        for net, gpu_batch in applications.GPU_BATCHES.items():
+            batch = self.batch or (gpu_batch if self._on_gpu else gpu_batch // _CPU_SHARE)
+            for dtype in self.dtypes or ["bfloat16" if self._on_gpu else "float32"]:
+                for name in self.passes or reversed(PASSES):
+                    run = applications.Run(net, _policy(dtype), batch, xla, name == "both")
+                    yield run.name, functools.partial(run.time, self.backend)
 
     def _against_peers(self, table: Iterable[Case], dtypes_on_gpu: Sequence[str]) -> Plan:
         for case in self._variants(table, dtypes_on_gpu if self._on_gpu else None):

@@ -83,6 +83,10 @@ class Backend(Runner):
     def training_step(self, model: Any, loss: Operation, images: Any, *, xla: bool) -> Work:
         """Returns what gives `loss(model(images))` and its gradients for the weights."""
 
+    @abc.abstractmethod
+    def inference(self, model: Any, images: Any, *, xla: bool) -> Work:
+        """Returns what gives `(model(images),)`."""
+
 
 def keras_backend() -> Backend:
     """Returns the runner of Keras's backend."""

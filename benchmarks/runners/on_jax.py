@@ -89,11 +89,21 @@ class OnBackend(Backend):
         return int(plan.output_size_in_bytes + plan.temp_size_in_bytes)
 
     def training_step(self, model: Any, loss: Operation, images: Any, *, xla: bool) -> Work:
-        def loss_of(weights: list[Any], images: Any) -> Any:
-            return loss(model.stateless_call(weights, [], images, training=True)[0])
+        def loss_of(*arguments: Any) -> Any:
+            return loss(model.stateless_call(*arguments, training=True)[0])
 
-        weights = [variable.value for variable in model.trainable_variables]
-        return _compiled(jax.value_and_grad(loss_of), weights, images)
+        return _compiled(jax.value_and_grad(loss_of), *_state(model), images)
+
+    def inference(self, model: Any, images: Any, *, xla: bool) -> Work:
+        def predict(*arguments: Any) -> Any:
+            return model.stateless_call(*arguments, training=False)[:1]
+
+        return _compiled(predict, *_state(model), images)
+
+
+def _state(model: Any) -> list[list[Any]]:
+    groups = model.trainable_variables, model.non_trainable_variables
+    return [[variable.value for variable in group] for group in groups]
 
 
 def _compiled(function: Operation, *tensors: Any) -> Work:

@@ -97,6 +97,9 @@ class OnBackend(Backend):
 
         return _traced(step, images, xla=xla)
 
+    def inference(self, model: Any, images: Any, *, xla: bool) -> Work:
+        return _traced(lambda images: (model(images, training=False),), images, xla=xla)
+
 
 def _traced(function: Operation, *tensors: Any, xla: bool) -> Work:
     traced = tf.function(function, jit_compile=xla, autograph=False)

@@ -59,3 +59,6 @@ class OnBackend(plain_torch.Peer, Backend):
             return value, torch.autograd.grad(value, weights)
 
         return step
+
+    def inference(self, model: Any, images: Any, *, xla: bool) -> Work:
+        return torch.no_grad()(lambda: (model(images, training=False),))

@@ -1,0 +1,91 @@
+"""Models that others wrote, timed before and after `keras_layers.accelerate`."""
+
+import dataclasses
+import functools
+from typing import Any
+
+import keras
+import numpy as np
+
+import keras_layers
+from benchmarks import measure, models, timing
+from benchmarks.runners import Backend, Work
+
+GPU_BATCHES = {"InceptionV3": 128, "VGG16": 128, "ResNet50": 128, "DenseNet121": 64, "U-Net": 64}
+
+
+def unet() -> Any:
+    """Returns a U-Net for 256 × 256 images and 8 classes, with 32 to 512 channels."""
+
+    def block(x: Any, filters: int) -> Any:
+        for _ in range(2):
+            x = keras.layers.Conv2D(filters, 3, padding="same", activation="relu")(x)
+        return x
+
+    x = images = keras.Input((256, 256, 3))
+    skips = []
+    for filters in (32, 64, 128, 256):
+        skips.append(block(x, filters))
+        x = keras.layers.MaxPooling2D(2)(skips[-1])
+    x = block(x, 512)
+    for skip in reversed(skips):
+        x = keras.layers.Conv2DTranspose(skip.shape[-1], 2, 2)(x)
+        x = block(keras.layers.Concatenate()([x, skip]), skip.shape[-1])
+    return keras.Model(images, keras.layers.Conv2D(8, 1)(x))
+
+
+@functools.lru_cache(maxsize=1)  # Training and inference follow each other.
+def _variants(net: str, policy: str) -> dict[str, Any]:
+    """Returns the stock model, and an accelerated one that shares its weights."""
+    with models.under_policy(policy):
+        if net == "U-Net":
+            stock = unet()
+        else:
+            stock = getattr(keras.applications, net)(weights=None, classifier_activation=None)
+    clone = keras.models.clone_model(
+        stock,
+        clone_function=lambda old: old if old.weights else old.from_config(old.get_config()),
+    )
+    return {"stock": stock, "ours": keras_layers.accelerate(clone, verbose=False)}
+
+
+@dataclasses.dataclass(frozen=True)
+class Run:
+    """A training step without an optimizer, or inference, of one model with random weights."""
+
+    net: str
+    policy: str
+    batch: int
+    xla: bool
+    training: bool
+
+    @property
+    def name(self) -> str:
+        """The net, the pass, the policy and the compiler."""
+        mode = "training" if self.training else "inference"
+        return f"{self.net} {mode} {self.policy} {'with' if self.xla else 'without'} XLA"
+
+    def time(self, backend: Backend) -> dict[str, Any]:
+        """Returns a row with the milliseconds of both variants."""
+        variants = _variants(self.net, self.policy)
+        images, loss = models.images_and_loss(backend, variants["stock"], self.batch)
+        works: dict[str, Work] = {}
+        results, before = {}, measure.launches()
+        for name, model in variants.items():
+            if self.training:
+                works[name] = backend.training_step(model, loss, images, xla=self.xla)
+            else:
+                works[name] = backend.inference(model, images, xla=self.xla)
+            result = works[name]()
+            backend.wait(result)
+            results[name] = backend.to_array(result[0]).astype(np.float32)
+        row = {"model": self.name, "batch": self.batch, "kernels": measure.launches() - before}
+        times = timing.median_milliseconds(works, backend.wait, models.SCHEDULES[backend.device])
+        row.update({f"{name} ms": time for name, time in times.items()})
+        row["times faster"] = times["stock"] / times["ours"]
+        error = np.linalg.norm(results["ours"] - results["stock"])
+        if not error <= 0.05 * np.linalg.norm(results["stock"]):
+            row["failure"] = f"differs from stock Keras by {error}"
+        elif self.training and not row["kernels"]:
+            row["failure"] = "did not run the native kernels"
+        return row
