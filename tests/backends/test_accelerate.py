@@ -1,0 +1,327 @@
+"""`keras_layers.accelerate`, on Keras's backend."""
+
+import contextlib
+import zipfile
+
+import keras
+import numpy as np
+import pytest
+from keras import layers
+
+import keras_layers
+import tfops
+from keras_layers import accelerate
+from keras_layers._accelerate import rules, stock
+from tests.backends.running import BACKEND, to_array, to_tensor, with_gradient
+from tests.conftest import has_gpu
+from tests.support.kernels import counting_launches
+
+# A GPU has stricter rules, by which most of these small layers stay stock.
+on_cpu_only = pytest.mark.skipif(has_gpu(), reason="counts the launches of a CPU's rules")
+
+
+def random(*shape):
+    return np.random.default_rng(0).normal(size=shape).astype("float32")
+
+
+def launches(run):
+    """Returns the result of `run`, as arrays, and how many native kernels it took."""
+    with counting_launches() as counts:
+        result = keras.tree.map_structure(
+            lambda y: to_array(y) if keras.ops.is_tensor(y) else y, run()
+        )
+    return result, sum(counts.values())
+
+
+def both_passes(model, x, compiled=False):
+    def loss_and_y(x):
+        y = model(x, training=True)
+        return [keras.ops.sum(keras.ops.sin(y)), y]
+
+    return launches(
+        lambda: with_gradient(loss_and_y, to_tensor(x), keras.ops.ones(()), compiled=compiled)
+    )
+
+
+def assert_same(actual, expected, tolerance=1e-5):
+    for a, b in zip(keras.tree.flatten(actual), keras.tree.flatten(expected), strict=True):
+        np.testing.assert_allclose(a, b, tolerance, tolerance, strict=True)
+
+
+def check(model, x, calls, compiled=False):
+    """Checks that `calls` calls of layers turn native, with the same results, and turn back."""
+    expected, _ = both_passes(model, x, compiled)
+    assert accelerate(model, verbose=False) is model
+    actual, count = both_passes(model, x, compiled)
+    assert_same(actual, expected)
+    assert has_gpu() or count == 2 * calls
+    accelerate(model, enable=False, verbose=False)
+    assert both_passes(model, x, compiled)[1] == 0
+
+
+def alone(layer, shape):
+    return keras.Sequential([keras.Input(shape), layer])
+
+
+def small_net(**options):
+    keras.utils.set_random_seed(0)
+    model = keras.Sequential(
+        [
+            keras.Input((8, 8, 2)),
+            layers.Conv2D(3, 3, name="conv"),
+            layers.MaxPooling2D(3, 2, "same", name="pool"),
+            layers.Flatten(name="flat"),
+            layers.Dense(1, name="dense"),
+        ],
+        name="net",
+    )
+    model.compile("adam", "mse", **options)
+    return model
+
+
+X, Y = random(4, 8, 8, 2), random(4, 1)
+
+
+@pytest.mark.parametrize("rank", [1, 2, 3])
+@pytest.mark.parametrize("name", ["MaxPooling", "AveragePooling"])
+def test_windows_give_the_stock_results(name, rank, data_format):
+    x = random(2, *(7, 6, 5, 4)[: rank + 1])
+    padding = "valid" if (rank == 2) == (data_format == "channels_first") else "same"
+    layer = getattr(layers, f"{name}{rank}D")((3, 2, 4)[:rank], 2, padding, data_format)
+    check(alone(layer, x.shape[1:]), x, calls=1)
+
+
+@pytest.mark.parametrize("name", ["AdaptiveMaxPooling2D", "AdaptiveAveragePooling2D"])
+def test_adaptive_windows_give_the_stock_results(name, data_format):
+    if not hasattr(layers, name):
+        pytest.skip("this Keras has no such layer")
+    model = alone(getattr(layers, name)((3, 2), data_format), (7, 8, 5))
+    check(model, random(2, 7, 8, 5), calls=not (BACKEND == "torch" and "Average" in name))
+
+
+@pytest.mark.parametrize("keepdims", [False, True])
+def test_padding_and_global_averages_turn_native_on_tensorflow(keepdims, data_format):
+    model = alone(layers.ZeroPadding2D(((1, 0), (2, 3)), data_format), (3, 4, 5))
+    model.add(layers.GlobalAveragePooling2D(data_format, keepdims))
+    check(model, random(2, 3, 4, 5), calls=2 * (BACKEND == "tensorflow"))
+
+
+class Overriding(layers.MaxPooling2D):
+    def call(self, inputs):
+        return 2 * super().call(inputs)
+
+
+class Inheriting(layers.MaxPooling2D):
+    def __init__(self):
+        super().__init__(3, 1, "same")
+
+
+class Tangled(keras.Model):
+    def __init__(self):
+        super().__init__()
+        shared, image = layers.AveragePooling2D(3, 1, "same"), keras.Input((6, 6, 2))
+        self.nested = keras.Model(image, shared(keras.Sequential([shared])(image)))
+        self.listed = [Inheriting(), Overriding(3, 1, "same")]
+        self.named = {"deep": [layers.MaxPooling2D(2, 1, "same")]}
+        self.each = layers.TimeDistributed(layers.MaxPooling1D(3, 2))
+
+    def call(self, x):
+        for layer in (self.nested, *self.listed, *self.named["deep"]):
+            x = layer(x)
+        return self.each(x[:, :2])
+
+
+def test_layers_are_found_wherever_they_are():
+    check(Tangled(), random(2, 6, 6, 2), calls=6)
+
+
+def test_a_compiled_function_runs_the_kernels():
+    check(alone(layers.MaxPooling2D(3, 2), (8, 8, 2)), X, calls=1, compiled=True)
+
+
+def test_a_rematerialized_layer_gives_the_stock_results():
+    with keras.RematScope("full"):
+        model = alone(layers.MaxPooling2D(3, 2), (8, 8, 2))
+    expected, _ = both_passes(model, X)
+    actual, count = both_passes(accelerate(model, verbose=False), X)
+    assert_same(actual, expected)
+    assert count or has_gpu()
+
+
+@pytest.mark.parametrize("jit_compile", [False, True] if BACKEND == "tensorflow" else ["auto"])
+def test_training_goes_on_as_if_nothing_had_changed(jit_compile):
+    plain, model = small_net(jit_compile=jit_compile), small_net(jit_compile=jit_compile)
+    counts = []
+
+    class Switch(keras.callbacks.Callback):
+        def on_epoch_end(self, epoch, logs=None):
+            counts.append(sum(tfops.launch_counts().values()))
+            accelerate(model, enable=epoch == 0, verbose=False)
+
+    options = {"epochs": 3, "verbose": 0, "shuffle": False, "validation_data": (X, Y)}
+    expected = plain.fit(X, Y, **options).history
+    actual = model.fit(X, Y, callbacks=[Switch()], **options).history
+    assert_same(actual, expected)
+    assert_same(model.get_weights(), plain.get_weights())
+    assert_same(*([v.numpy() for v in m.optimizer.variables] for m in (model, plain)))
+    assert has_gpu() or np.diff(counts).tolist() == [3, 0]
+
+
+@on_cpu_only
+def test_only_that_model_changes_and_twice_is_once():
+    model, other = small_net(), small_net()
+    before = dict(vars(layers.MaxPooling2D)), set(vars(model.get_layer("pool")))
+    expected = model.predict_on_batch(X)
+    function = accelerate(model, verbose=False).predict_function
+    assert accelerate(model, verbose=False).predict_function is function
+    actual, count = launches(lambda: model.predict_on_batch(X))
+    assert_same(actual, expected)
+    assert count == 1
+    assert launches(lambda: other(X))[1] == 0
+    with tfops.portable():
+        assert launches(lambda: model(X))[1] == 0
+    accelerate(model, enable=False, verbose=False)
+    assert launches(lambda: model.predict_on_batch(X))[1] == 0
+    assert (dict(vars(layers.MaxPooling2D)), set(vars(model.get_layer("pool")))) == before
+
+
+def test_it_saves_as_stock_layers(tmp_path):
+    model = small_net()
+    config = model.get_config()
+    assert accelerate(model, verbose=False).get_config() == config
+    model.save(tmp_path / "model.keras")
+    with zipfile.ZipFile(tmp_path / "model.keras") as archive:
+        assert b"keras_layers" not in archive.read("config.json")
+    loaded, count = launches(lambda: keras.saving.load_model(tmp_path / "model.keras")(X))
+    assert_same(loaded, to_array(model(X)))
+    assert count == 0
+
+
+def test_what_our_kernels_do_not_take_goes_to_keras():
+    masked = keras.Sequential([layers.Masking(), layers.GlobalAveragePooling1D()])
+    assert to_array(accelerate(masked, verbose=False)(np.float32([[[4], [0]]]))) == 4
+    integers = accelerate(keras.Sequential([layers.ZeroPadding1D(1)]), verbose=False)
+    padded, count = launches(lambda: integers(np.int32([[[7]]])))
+    assert (padded.ravel().tolist(), count) == ([0, 7, 0], 0)
+
+    def outcome(layer):
+        with contextlib.suppress(Exception):
+            return tuple(layer.call(to_tensor(random(1, 2, 2, 1))).shape)
+        return "refused"
+
+    too_large = layers.MaxPooling2D(3, 1)
+    expected = outcome(too_large)
+    accelerate(keras.Sequential([too_large]), verbose=False)
+    assert outcome(too_large) == expected
+
+
+@on_cpu_only
+def test_the_table_says_what_was_left_and_why(capsys):
+    model = alone(Overriding(1, name="own"), (8, 8, 2))
+    for name in "abc":
+        model.add(layers.MaxPooling2D(3, 1, name=name))
+    model.add(layers.GlobalMaxPooling2D(name="top"))
+    accelerate(model, verbose=False)
+    assert capsys.readouterr().out == ""
+    accelerate(model)
+    title, _, *rows = (" ".join(line.split()) for line in capsys.readouterr().out.splitlines())
+    assert title.endswith("3 of 5 pooling and padding layers accelerated.")
+    assert sorted(rows) == [
+        "a and 2 more MaxPooling2D native native",
+        "own Overriding stock stock its class overrides `call`",
+        "top GlobalMaxPooling2D stock stock Keras shares its gradient among equal maxima",
+    ]
+    accelerate(model, enable=False)
+    assert "3 layer(s) back on stock ops" in capsys.readouterr().out
+
+
+def test_without_native_kernels_nothing_changes(monkeypatch, capsys):
+    monkeypatch.setattr(tfops, "info", lambda: {"reason": "there is no compiler."})
+    model = accelerate(small_net())
+    assert "the native kernels cannot run: there is no compiler." in capsys.readouterr().out
+    assert launches(lambda: model(X, training=True))[1] == 0
+
+
+@pytest.mark.parametrize(
+    ("layer", "on_cpu", "on_gpu"),
+    [
+        (layers.MaxPooling2D(2), "training", "training"),
+        (layers.MaxPooling2D(3, 2), "both", "training"),
+        (layers.AveragePooling2D(3, 1), "both", "training"),
+        (layers.AveragePooling2D(2), "never", "never"),
+        (layers.MaxPooling2D(1, 2), "training", "never"),
+        (layers.MaxPooling2D(3, 2, data_format="channels_first"), "both", "never"),
+        (layers.MaxPooling3D(3, 2), "both", "never"),
+        (layers.ZeroPadding2D(), "never", "never"),
+        (layers.GlobalAveragePooling2D(), "never", "never"),
+    ],
+)
+def test_the_rules_under_a_compiler(layer, on_cpu, on_gpu):
+    def when(place):
+        left = [
+            rules.reason_to_leave(stock.kind_of(layer), layer, place, learning=learning)
+            for learning in (True, False)
+        ]
+        return "never" if left[0] else "training" if left[1] else "both"
+
+    assert [when(rules.Place(gpu, compiled=True)) for gpu in (False, True)] == [on_cpu, on_gpu]
+
+
+@pytest.mark.gpu
+def test_a_large_training_step_turns_native_on_a_gpu():
+    model, x = alone(layers.MaxPooling2D(3, 2), (256, 256, 64)), random(4, 256, 256, 64)
+    expected, _ = both_passes(model, x)
+    actual, count = both_passes(accelerate(model, verbose=False), x)
+    assert_same(actual, expected, 1e-4)
+    assert count >= 2
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        ({"model": "model.keras"}, "`model` must be a Keras model.*model.keras"),
+        ({"enable": "no"}, "enable='no'"),
+        ({"verbose": "no"}, "verbose='no'"),
+    ],
+)
+def test_bad_arguments_are_refused(arguments, message):
+    with pytest.raises((TypeError, ValueError), match=message):
+        keras_layers.accelerate(**{"model": keras.Sequential(), **arguments})
+
+
+# One of each family, with the least side that it takes.
+APPLICATIONS = {
+    "VGG16": 32,
+    "ResNet50": 32,
+    "ResNet50V2": 32,
+    "InceptionV3": 75,
+    "Xception": 71,
+    "MobileNet": 32,
+    "MobileNetV2": 32,
+    "MobileNetV3Small": 32,
+    "DenseNet121": 32,
+    "EfficientNetB0": 32,
+    "EfficientNetV2B0": 32,
+    "ConvNeXtTiny": 32,
+    "NASNetMobile": 32,
+    "InceptionResNetV2": 75,
+}
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(("name", "side"), APPLICATIONS.items())
+def test_each_family_of_applications_gives_the_stock_results(name, side):
+    model = getattr(keras.applications, name)(
+        weights=None, include_top=False, pooling="avg", input_shape=(side, side, 3)
+    )
+    # Deep random nets shrink their input to nothing, so each layer is held to its own scale.
+    watched = [layer for layer in model.layers if stock.kind_of(layer)]
+    probe = keras.Model(model.input, [layer.output for layer in watched])
+    x = 128 + 50 * random(2, side, side, 3)
+    expected, _ = launches(lambda: probe(x))
+    accelerate(model, verbose=False)
+    actual, count = launches(lambda: probe(x))
+    for a, b in zip(keras.tree.flatten(actual), keras.tree.flatten(expected), strict=True):
+        np.testing.assert_allclose(a, b, 0, 1e-4 * np.abs(b).max(), strict=True)
+    overlapping = sum(getattr(layer, "pool_size", None) == (3, 3) for layer in watched)
+    assert has_gpu() or count >= overlapping
