@@ -13,7 +13,7 @@ class LRN(_base.LayoutLayer):
     """Local response normalization: `x * (k + a * sum(x² over the window)) ** -beta`.
 
     The input has rank 2 or more across channels, and rank 4 within a channel. The output has the
-    same shape.
+    same shape. Across channels, it keeps the input's Keras mask.
 
     Args:
         size: The length of the window, from 1 up. It may exceed the number of channels.
@@ -53,6 +53,9 @@ class LRN(_base.LayoutLayer):
         )
         self.size, self.alpha, self.beta, self.k = int(size), float(alpha), float(beta), float(k)
         self.region, self.convention = str(region), str(convention)
+        # Within a channel, masked positions would reach their neighbours.
+        if self.region == "across_channels":
+            self.supports_masking = True
 
     def call(self, inputs: Tensor) -> Tensor:
         """Normalizes `inputs`."""
