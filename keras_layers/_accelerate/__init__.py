@@ -40,7 +40,9 @@ def accelerate(
     enable, verbose = arguments.flag("enable", enable), arguments.flag("verbose", verbose)
     in_exports = arguments.flag("in_exports", in_exports)
     layers = model._flatten_layers()  # `model.layers` stops at the first level.
-    verdicts = _verdicts(model, layers) if enable else []
+    problem = tfops.info()["reason"] if enable else None
+    expected = HOST.expected_place(model) if enable and not problem else None
+    verdicts = _verdicts(layers, expected, problem) if enable else []
     chosen = {id(verdict.layer) for verdict in verdicts if verdict.may_gain}
     changed = [
         layer
@@ -50,14 +52,16 @@ def accelerate(
     if changed:
         _trace_again(layers)
         _guard_export(model, bool(chosen) and not in_exports and HOST.holds_traces(layers))
-    if verbose:
-        print(report.table(model, verdicts) if enable else report.undone(model, len(changed)))
+    if verbose and enable:
+        print(report.table(model, verdicts, HOST.caveat(expected) if expected else None))
+    elif verbose:
+        print(report.undone(model, len(changed)))
     return model
 
 
-def _verdicts(model: keras.Model, layers: list[keras.Layer]) -> list[report.Verdict]:
-    problem = tfops.info()["reason"]
-    expected = None if problem else HOST.expected_place(model)
+def _verdicts(
+    layers: list[keras.Layer], expected: rules.Place | None, problem: str | None
+) -> list[report.Verdict]:
     verdicts = []
     for layer in layers:
         if (kind := stock.kind_of(layer)) is None:
@@ -69,8 +73,8 @@ def _verdicts(model: keras.Model, layers: list[keras.Layer]) -> list[report.Verd
             continue
         why = functools.partial(rules.reason_to_leave, kind, layer)
         training = why(expected, learning=layer.trainable)
-        # The model may yet be compiled in another way, or be moved.
-        may_gain = any(why(place, learning=True) is None for place in HOST.places())
+        # The model may yet run in another way, and this one has the fewest rules.
+        may_gain = why(rules.Place(on_gpu=False, compiled=False), learning=True) is None
         verdicts.append(report.Verdict(layer, training, why(expected, learning=False), may_gain))
     return verdicts
 

@@ -21,9 +21,9 @@ class Host:
         """Returns where `fit` and `predict` would run the model as it is compiled now."""
         return None
 
-    def places(self) -> list[Place]:
-        """Returns each place that a call can have on this backend."""
-        return [Place(on_gpu, compiled) for on_gpu in (False, True) for compiled in (False, True)]
+    def caveat(self, place: Place) -> str | None:
+        """Returns a sentence on what is decided only once the input is known."""
+        return None
 
     def is_differentiated(self, x: Tensor) -> bool:
         """Tells whether the ops on `x` are being recorded for a gradient."""
@@ -35,6 +35,11 @@ class Host:
 
     def forget_traces(self, layer: keras.Layer) -> None:
         """Drops the traces of a layer that would outlive a new `train_function`."""
+
+
+def compiles(model: keras.Model) -> bool:
+    """Tells whether `fit` and `predict` use a compiler."""
+    return bool(model.jit_compile) and not model.run_eagerly
 
 
 def wants_stock_ops() -> bool:

@@ -1,4 +1,4 @@
-"""`accelerate` on JAX, where XLA compiles every op."""
+"""`accelerate` on JAX."""
 
 import jax
 import jax.numpy as jnp
@@ -19,15 +19,13 @@ class OnBackend(generic.Host):
             return None
         if generic.wants_stock_ops() or any(map(jax.export.is_symbolic_dim, x.shape)):
             return None
-        if isinstance(x, jax.core.Tracer) and generic.is_called_by_exporter():
+        traced = isinstance(x, jax.core.Tracer)
+        if traced and generic.is_called_by_exporter():
             return None
-        return _place()
+        return _place(compiled=traced)
 
     def expected_place(self, model: keras.Model) -> Place | None:
-        return _place()
-
-    def places(self) -> list[Place]:
-        return [place for place in super().places() if place.compiled]
+        return _place(compiled=generic.compiles(model))
 
     def is_differentiated(self, x: Tensor) -> bool:
         return type(x).__name__ in _DIFFERENTIATING_TRACERS
@@ -40,6 +38,6 @@ class OnBackend(generic.Host):
                 jax.jit(step).clear_cache()
 
 
-def _place() -> Place | None:
+def _place(*, compiled: bool) -> Place | None:
     platform = jax.default_backend()
-    return Place(platform == "gpu", compiled=True) if platform in ("cpu", "gpu") else None
+    return Place(platform == "gpu", compiled) if platform in ("cpu", "gpu") else None

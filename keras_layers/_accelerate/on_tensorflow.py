@@ -29,7 +29,7 @@ class OnBackend(generic.Host):
         return _place(compiled=internals.is_for_xla())
 
     def expected_place(self, model: keras.Model) -> Place | None:
-        return _place(compiled=bool(model.jit_compile) and not model.run_eagerly)
+        return _place(compiled=generic.compiles(model))
 
     def is_differentiated(self, x: Tensor) -> bool:
         return internals.is_watched([x])

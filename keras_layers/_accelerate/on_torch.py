@@ -7,6 +7,9 @@ from keras_layers._accelerate import generic
 from keras_layers._accelerate.rules import Place
 from keras_layers._base import Tensor
 
+# On a GPU, a smaller eager call waits for the host, where ours costs more than PyTorch's.
+_LEAST_ELEMENTS = 2**24
+
 
 class OnBackend(generic.Host):
     """Dynamo traces these methods too."""
@@ -21,10 +24,17 @@ class OnBackend(generic.Host):
         compiled = torch.compiler.is_dynamo_compiling()
         if not compiled and generic.wants_stock_ops():
             return None
-        return Place(x.device.type == "cuda", compiled)
+        if x.is_cuda and not compiled and x.numel() < _LEAST_ELEMENTS:
+            return None
+        return Place(x.is_cuda, compiled)
 
     def expected_place(self, model: keras.Model) -> Place | None:
-        return Place(torch.cuda.is_available(), bool(model.jit_compile) and not model.run_eagerly)
+        return Place(torch.cuda.is_available(), generic.compiles(model))
+
+    def caveat(self, place: Place) -> str | None:
+        if place.on_gpu and not place.compiled:
+            return f"A tensor of fewer than {_LEAST_ELEMENTS:,} elements keeps the stock op."
+        return None
 
     def is_differentiated(self, x: Tensor) -> bool:
         return bool(x.requires_grad) and torch.is_grad_enabled()

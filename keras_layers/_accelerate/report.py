@@ -18,7 +18,7 @@ class Verdict(NamedTuple):
     may_gain: bool
 
 
-def table(model: keras.Model, verdicts: Sequence[Verdict]) -> str:
+def table(model: keras.Model, verdicts: Sequence[Verdict], caveat: str | None) -> str:
     """Returns a row for each group of layers that have the same type and verdict."""
     count = sum(verdict.training is None for verdict in verdicts)
     title = f"{model.name}: {count} of {len(verdicts)} pooling and padding layers accelerated."
@@ -29,6 +29,8 @@ def table(model: keras.Model, verdicts: Sequence[Verdict]) -> str:
     rows = [_HEADINGS, *((_listed(names), *cells) for cells, names in groups.items())]
     widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
     lines = ["  ".join(map(str.ljust, row, widths)).rstrip() for row in rows] if groups else []
+    if caveat and count:
+        lines.append(caveat)
     if not model.built:
         lines.append("The model is not built. If it makes layers then, accelerate it again.")
     return "\n".join([title, *lines])

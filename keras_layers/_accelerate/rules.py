@@ -8,6 +8,7 @@ from keras_layers._accelerate.stock import ADAPTIVE, GLOBAL, PADDING, WINDOW, Ki
 from keras_layers._backend import NAME
 
 _CONVOLUTIONS = (keras.layers.Conv1D, keras.layers.Conv2D, keras.layers.Conv3D)
+_FUSED = "without gradients, the compiler's fusion is faster"
 
 
 class Place(NamedTuple):
@@ -25,31 +26,35 @@ def reason_to_leave(kind: Kind, layer: keras.Layer, place: Place, *, learning: b
     if kind.family == PADDING:
         return _for_padding(layer, place)
     if kind.family == GLOBAL and (place.on_gpu or place.compiled or NAME != "tensorflow"):
-        return "a plain mean is as fast"
+        return "no gain over a plain mean is measured"
     if kind.family == ADAPTIVE and kind.is_average and NAME == "torch":
         return "no gain over PyTorch's own kernel is measured"
-    if place.on_gpu and place.compiled:
-        return _under_a_gpu_compiler(kind, layer, learning)
-    return None
+    if not place.compiled:
+        return None
+    if place.on_gpu:
+        return _for_a_gpu_compiler(kind, layer) or (None if learning else _FUSED)
+    return None if learning or kind.family == ADAPTIVE or _overlaps(layer) else _FUSED
 
 
 def _for_padding(layer: keras.Layer, place: Place) -> str | None:
     if place.compiled:
         return "the compiler fuses padding with its neighbours"
-    if NAME == "torch":
-        return "PyTorch's padding is as fast"
+    if NAME != "tensorflow":
+        return "stock padding is as fast"
     if any(isinstance(node.operation, _CONVOLUTIONS) for node in layer._outbound_nodes):
         return "TensorFlow can fold it into the convolution that follows"
     return None
 
 
-def _under_a_gpu_compiler(kind: Kind, layer: keras.Layer, learning: bool) -> str | None:
+def _for_a_gpu_compiler(kind: Kind, layer: keras.Layer) -> str | None:
     if kind.spatial_rank != 2 or layer.data_format != "channels_last":
         return "our kernel would pin a layout that the compiler may want to change"
-    if kind.family == WINDOW:
-        if max(layer.pool_size) == 1:
-            return "a window of one cell is a slice, which the compiler fuses"
-        overlaps = any(n > step for n, step in zip(layer.pool_size, layer.strides, strict=True))
-        if kind.is_average and not overlaps:
-            return "the compiler is as fast on averages that do not overlap"
-    return None if learning else "without gradients, the compiler's fusion is faster"
+    if kind.family == WINDOW and max(layer.pool_size) == 1:
+        return "a window of one cell is a slice, which the compiler fuses"
+    if kind.family == WINDOW and kind.is_average and not _overlaps(layer):
+        return "the compiler is as fast on averages that do not overlap"
+    return None
+
+
+def _overlaps(layer: keras.Layer) -> bool:
+    return any(n > step for n, step in zip(layer.pool_size, layer.strides, strict=True))

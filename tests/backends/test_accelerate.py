@@ -248,7 +248,7 @@ def test_without_native_kernels_nothing_changes(monkeypatch, capsys):
         (layers.MaxPooling2D(2), "training", "training"),
         (layers.MaxPooling2D(3, 2), "both", "training"),
         (layers.AveragePooling2D(3, 1), "both", "training"),
-        (layers.AveragePooling2D(2), "never", "never"),
+        (layers.AveragePooling2D(2), "training", "never"),
         (layers.MaxPooling2D(1, 2), "training", "never"),
         (layers.MaxPooling2D(3, 2, data_format="channels_first"), "both", "never"),
         (layers.MaxPooling3D(3, 2), "both", "never"),
