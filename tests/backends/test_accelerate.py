@@ -54,7 +54,8 @@ def check(model, x, calls, compiled=False):
     assert accelerate(model, verbose=False) is model
     actual, count = both_passes(model, x, compiled)
     assert_same(actual, expected)
-    assert has_gpu() or count == 2 * calls
+    # A `tf.function` that cannot see the tape finds its maxima again for the gradient.
+    assert has_gpu() or count == (3 if compiled and BACKEND == "tensorflow" else 2) * calls
     accelerate(model, enable=False, verbose=False)
     assert both_passes(model, x, compiled)[1] == 0
 
@@ -200,7 +201,8 @@ def test_it_saves_as_stock_layers(tmp_path):
 def test_what_our_kernels_do_not_take_goes_to_keras():
     masked = keras.Sequential([layers.Masking(), layers.GlobalAveragePooling1D()])
     assert to_array(accelerate(masked, verbose=False)(np.float32([[[4], [0]]]))) == 4
-    integers = accelerate(keras.Sequential([layers.ZeroPadding1D(1)]), verbose=False)
+    integers = keras.Sequential([keras.Input((1, 1), dtype="int32"), layers.ZeroPadding1D(1)])
+    accelerate(integers, verbose=False)
     padded, count = launches(lambda: integers(np.int32([[[7]]])))
     assert (padded.ravel().tolist(), count) == ([0, 7, 0], 0)
 

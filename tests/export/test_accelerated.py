@@ -54,9 +54,12 @@ def test_the_native_ops_are_exported_on_request(tmp_path):
 def test_time_steps_of_unknown_number():
     each = keras.layers.TimeDistributed(keras.layers.MaxPooling1D(3, 2))
     model = keras.Sequential([keras.Input((None, 8, 3)), each])
+
+    def traced():
+        return tf.function(model, input_signature=[tf.TensorSpec((None, None, 8, 3))])(X[:, :2])
+
     with tf.device("/CPU:0"):
-        expected = model(X).numpy()
+        expected = traced()
         accelerate(model, verbose=False)
-        traced = tf.function(model, input_signature=[tf.TensorSpec((None, None, 8, 3))])
         with running_natively("cpu"):
-            np.testing.assert_array_equal(traced(X), expected)
+            np.testing.assert_array_equal(traced(), expected)
