@@ -15,6 +15,7 @@ from keras_layers._accelerate import rules, stock
 from tests.backends.running import BACKEND, to_array, to_tensor, with_gradient
 from tests.conftest import has_gpu
 from tests.support.kernels import counting_launches
+from tests.support.process import ROOT
 
 # A GPU has stricter rules, by which most of these small layers stay stock.
 on_cpu_only = pytest.mark.skipif(has_gpu(), reason="counts the launches of a CPU's rules")
@@ -188,6 +189,7 @@ def test_only_that_model_changes_and_twice_is_once():
 
 def test_it_saves_as_stock_layers(tmp_path):
     model = small_net()
+    model.optimizer.build(model.trainable_variables)
     config = model.get_config()
     assert accelerate(model, verbose=False).get_config() == config
     model.save(tmp_path / "model.keras")
@@ -196,6 +198,22 @@ def test_it_saves_as_stock_layers(tmp_path):
     loaded, count = launches(lambda: keras.saving.load_model(tmp_path / "model.keras")(X))
     assert_same(loaded, to_array(model(X)))
     assert count == 0
+
+
+@pytest.mark.skipif(BACKEND == "tensorflow", reason="tests/export/test_accelerated.py does this")
+def test_an_export_traces_the_stock_op(tmp_path):
+    model = accelerate(alone(layers.MaxPooling2D(3, 2), (8, 8, 2)), verbose=False)
+    if BACKEND == "torch":
+        import torch
+
+        program = str(torch.export.export(model, (to_tensor(X),)).graph)
+        assert "max_pool2d" in program
+    else:
+        pytest.importorskip("tensorflow")
+        model.export(tmp_path, verbose=False)
+        program = (tmp_path / "saved_model.pb").read_bytes().decode("latin-1")
+        assert "reduce_window" in program
+    assert "tfops" not in program.replace(str(ROOT), "")
 
 
 def test_what_our_kernels_do_not_take_goes_to_keras():

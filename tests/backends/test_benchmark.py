@@ -3,10 +3,11 @@
 import dataclasses
 import json
 
+import keras
 import pytest
 
 import tfops
-from benchmarks import cases, measure, runners
+from benchmarks import applications, cases, measure, models, runners, timing
 from benchmarks.cases import Case
 from benchmarks.results import Result
 from tests.backends.running import BACKEND
@@ -70,6 +71,22 @@ def test_no_layer_holds_a_hidden_copy(backend, case, data_format):
     work = measure.check(backend, case, ["ours"], ["both"]).works["ours/both"]
     y_and_dx = case.floor_bytes(backward=False)
     assert 0.99 * y_and_dx <= backend.peak_bytes(work) <= 1.15 * y_and_dx
+
+
+@pytest.mark.parametrize("training", [True, False])
+def test_a_model_is_timed_before_and_after_accelerate(backend, training, monkeypatch):
+    def small():
+        x = keras.Input((6, 6, 3))
+        y = keras.layers.BatchNormalization()(x)
+        return keras.Model(x, keras.layers.MaxPooling2D(3, 1)(y))
+
+    if backend.device == "gpu":
+        pytest.skip("a GPU's rules leave so small a model alone")
+    monkeypatch.setattr(applications, "unet", small)
+    monkeypatch.setitem(models.SCHEDULES, "cpu", timing.Schedule(1, 0.001, 0.001))
+    row = applications.Run("U-Net", "float32", 2, BACKEND == "jax", training).time(backend)
+    assert (row["kernels"], row.get("failure")) == (1 + training, None)
+    assert row["times faster"] == row["stock ms"] / row["ours ms"]
 
 
 @pytest.mark.slow

@@ -95,6 +95,7 @@ def test_unknown_sizes_are_inferred_as_in_keras(kind, data_format):
         assert ours.compute_output_shape(x.shape) == theirs.compute_output_shape(x.shape)
 
 
+@pytest.mark.filterwarnings("ignore:The first argument of")
 @pytest.mark.parametrize("name", LAYER_NAMES)
 def test_a_subclass_is_built(name):
     class Scaled(getattr(keras_layers, name)):
