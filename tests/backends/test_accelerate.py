@@ -200,6 +200,7 @@ def test_it_saves_as_stock_layers(tmp_path):
     assert count == 0
 
 
+@pytest.mark.slow
 @pytest.mark.skipif(BACKEND == "tensorflow", reason="tests/export/test_accelerated.py does this")
 def test_an_export_traces_the_stock_op(tmp_path):
     model = accelerate(alone(layers.MaxPooling2D(3, 2), (8, 8, 2)), verbose=False)
