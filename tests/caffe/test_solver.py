@@ -228,3 +228,8 @@ def test_public_nets():
         kernel, bias = model.get_layer("ip1").weights
         assert (kernel.decay_mult, bias.lr_mult, bias.decay_mult) == (250, 2, 0)
         assert model.metrics_names == ["loss", "accuracy"]
+
+
+def test_a_policy_without_its_setting_is_warned_of():
+    with pytest.warns(caffe.CaffeWarning, match="'exp' reads gamma, which is missing"):
+        load(solver='base_lr: 1 lr_policy: "exp"')

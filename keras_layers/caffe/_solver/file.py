@@ -17,10 +17,11 @@ _TRAINING_NETS = ("net", "net_param", "train_net", "train_net_param")
 _TEST_NETS = ("test_net_param", "test_net")
 # What each policy reads. Caffe takes a missing field as 0, which nobody means.
 _NEEDED_BY = {
-    "step": ("gamma", "stepsize"),
+    "step": ("gamma",),
+    "multistep": ("gamma",),
     "exp": ("gamma",),
     "inv": ("gamma", "power"),
-    "poly": ("power", "max_iter"),
+    "poly": ("power",),
     "sigmoid": ("gamma",),
 }
 

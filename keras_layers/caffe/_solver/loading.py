@@ -57,7 +57,8 @@ def load_solver(
         model.fit(images, labels, epochs=10)
         ```
     """
-    asked = checked_options(**{"phase": "train"} | options)
+    options.setdefault("phase", "train")
+    asked = checked_options(**options)
     check_choice("phase", asked.phase, ["train"])
     file = SolverFile(as_source("solver", solver))
     if net is None:
@@ -198,7 +199,8 @@ def _labeller(net: Net, objective: Objective, options: Options) -> keras.Model |
     """The layers between the labels and the losses, with inputs and outputs by blob name."""
     if not objective.derived:
         return None
-    shapes = {name: shape for name, shape in options.input_shapes.items() if name is not None}
+    shapes = dict(options.input_shapes)
+    shapes.pop(None, None)  # A shape without a name is the data's.
     options = replace(
         options, outputs=objective.derived, input_shapes=shapes, preprocess={}, blobs={}, reinit=[]
     )

@@ -1,6 +1,6 @@
 """Caffe's losses and Accuracy, on float tensors in Caffe's order of axes.
 
-Each takes its layer's bottoms, then its settings, and returns a scalar with Caffe's gradient.
+Each takes its layer's bottoms, then its settings. A loss returns a scalar with Caffe's gradient.
 """
 
 import math
@@ -81,13 +81,14 @@ def accuracy(
     return _unless_unknown(share, is_label, is_counted), ops.any(is_counted)
 
 
-LOSSES: dict[str, Callable[..., Any]] = {
+FUNCTIONS: dict[str, Callable[..., Any]] = {
     "SoftmaxWithLoss": softmax,
     "SigmoidCrossEntropyLoss": sigmoid_cross_entropy,
     "EuclideanLoss": euclidean,
     "HingeLoss": hinge,
     "ContrastiveLoss": contrastive,
     "Reduction": total,
+    "Accuracy": accuracy,
 }
 
 

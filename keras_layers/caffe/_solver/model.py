@@ -113,7 +113,7 @@ class SolverModel(keras.Model):
             )
         terms = [term for term in self._training.terms if term.weight]
         values = self._evaluate(terms, x, y, y_pred)
-        total = sum(term.weight * value for term, value in zip(terms, values, strict=True))
+        total: Any = sum(term.weight * value for term, value in zip(terms, values, strict=True))
         total = total + sum(map(ops.sum, self.losses))
         dtype = keras.backend.standardize_dtype(total.dtype)
         return _ShareOfReplica("caffe_loss", dtype=dtype)(total, total)
@@ -155,7 +155,7 @@ class SolverModel(keras.Model):
             bottoms = [
                 ops.stop_gradient(b) if i in term.stopped else b for i, b in enumerate(bottoms)
             ]
-            function = losses.LOSSES.get(term.type, losses.accuracy)
+            function = losses.FUNCTIONS[term.type]
             try:
                 results.append(function(*bottoms, **term.settings))
             except ValueError as error:
@@ -176,7 +176,7 @@ class SolverModel(keras.Model):
             is_clear = len(arrays) == len(keys) and (keys is labels or len(labels) == 1)
             given = dict(zip(keys, arrays, strict=True)) if is_clear else {}
         for key in (name, plain_name(name), *([output] if given is not x else [])):
-            if key in (given or {}):
+            if given and key in given:
                 return given[key]
         found = keras.tree.map_structure(lambda part: getattr(part, "shape", part), y)
         raise ValueError(

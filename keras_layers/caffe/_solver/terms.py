@@ -10,7 +10,7 @@ from keras_layers.caffe._options import Options
 from keras_layers.caffe._problems import Problem, quote
 from keras_layers.caffe._read.blocks import Layer
 from keras_layers.caffe._read.schema import enum_name
-from keras_layers.caffe._solver.losses import LOSSES
+from keras_layers.caffe._solver.losses import FUNCTIONS
 
 
 @dataclass
@@ -19,7 +19,7 @@ class Term:
 
     Attributes:
         name: The name of its metric.
-        type: "Accuracy", or a key of `LOSSES`.
+        type: A key of `FUNCTIONS`.
         weight: Its share of the net's loss.
         bottoms: The blobs that it reads.
         settings: The further arguments of its function.
@@ -47,7 +47,7 @@ def judges_in(
     nodes: list[Node], options: Options, problems: list[Problem], warnings: list[Problem]
 ) -> list[Judge]:
     """The losses and accuracies among the layers of the training net."""
-    judges = []
+    judges: list[Judge] = []
     past_a_loss: set[Node] = set()
     for node in nodes:
         layer = node.layer
@@ -94,8 +94,8 @@ def _sums(node: Node, weights: list[float]) -> Iterator[Judge]:
 def judge_of(node: Node, weights: list[float]) -> Judge:
     """Raises a ValueError for a layer that cannot be honoured."""
     layer = node.layer
-    if layer.type not in (*LOSSES, "Accuracy"):
-        known = ", ".join(kind for kind in LOSSES if kind.endswith("Loss"))
+    if layer.type not in FUNCTIONS:
+        known = ", ".join(kind for kind in FUNCTIONS if kind.endswith("Loss"))
         raise ValueError(f"unsupported loss {quote(layer.type)}; it may be {known}")
     count = {"ContrastiveLoss": 3, "Reduction": 1}.get(layer.type, 2)
     if len(layer.bottoms) != count:
