@@ -1,6 +1,7 @@
 """Layers that work on each value alone, and Softmax."""
 
 import math
+import random
 from functools import partial
 
 import keras
@@ -118,7 +119,9 @@ def dropout(layer: LayerContext, x: Tensor) -> Tensor:
     if not settings.scale_train:  # Faster R-CNN's scales at inference, and not in training.
         x = layer.apply(Elementwise("power", [1, 1 - ratio, 0]), x, role="scale")
     kind = SamplingDropout if settings.sample_weights_test else keras.layers.Dropout
-    return layer.apply(kind(ratio), x)
+    # Drawn as Keras would. Without one it uses PyTorch's global state, which no file keeps.
+    seed = random.randint(1, 10**9) if ratio and layer.phase == "train" else None
+    return layer.apply(kind(ratio, seed=seed), x)
 
 
 def _drops_in_training_only(layer: Layer) -> bool:
