@@ -60,22 +60,20 @@ class SolverModel(keras.Model):
     label with other losses, or need none.
 
     Args:
-        inputs: As for any functional model.
-        outputs: Likewise.
-        name: Likewise.
+        *args: The inputs and the outputs.
         **kwargs: Beside a model's own: `objective`, the fields of `Training`; `labeller`, a model
             from labels to the blobs that the net derives from them; and `multipliers`, the
             `lr_mult` and `decay_mult` of each weight by its layer's name.
     """
 
     # Keras saves a subclass as a graph of layers only if it has these very parameters.
-    def __init__(self, inputs: Any, outputs: Any, name: str | None = None, **kwargs: Any) -> None:
+    def __init__(self, *args: Any, **kwargs: Any) -> None:
         objective = dict(kwargs.pop("objective", {}))
         labeller = kwargs.pop("labeller", None)
         if isinstance(labeller, dict):
             labeller = keras.saving.deserialize_keras_object(labeller)
         by_layer = kwargs.pop("multipliers", {})
-        super().__init__(inputs=inputs, outputs=outputs, name=name, **kwargs)
+        super().__init__(*args, **kwargs)
         terms = [Term(**term) for term in objective.pop("terms", ())]
         self._training = Training(terms, **objective)
         self._labeller = labeller
