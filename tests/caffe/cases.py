@@ -107,6 +107,13 @@ def unpooled(height, width):
     return function
 
 
+def regions(x, _):
+    """`REGIONS` at half their size, in two bins side by side."""
+    halves = [(1, 0, 3, 0, 2), (1, 0, 3, 2, 4), (0, 1, 5, 3, 5), (0, 1, 5, 4, 6), (0, 2, 3, 1, 2)]
+    bins = [x[n, :, top:bottom, left:right].max((1, 2)) for n, top, bottom, left, right in halves]
+    return np.reshape([*bins, bins[-1]], (3, 2, 4, 1)).transpose(0, 2, 3, 1)
+
+
 def interp(text, height, width, crop=slice(None)):
     def function(x):
         x = x[..., crop, crop]
@@ -122,6 +129,7 @@ def interp(text, height, width, crop=slice(None)):
 TIES = randn(*IMAGE).round()
 FLAGS = np.array([[0, 1], [1, 1], [1, 0]])
 MASK = np.random.default_rng(0).integers(0, 99, IMAGE)
+REGIONS = np.array([[1, 0, 0, 6, 4], [0, 5, 1, 10, 20], [0, 2, 4, 2, 4]])
 PER_CHANNEL = (1, 4, 1, 1)
 conv, deconv = partial(convolution, "Convolution"), partial(convolution, "Deconvolution")
 VARIANCE = np.array([0.5, 1, 2, 3])
@@ -336,6 +344,9 @@ CASES = {
     "bn_pspnet": Case(
         "BN", "", lambda x, a, b, mean, variance: (x - mean) / np.sqrt(variance + 1e-5) * a + b,
         (*(PER_CHANNEL,) * 3, VARIANCE.reshape(PER_CHANNEL))),
+    "roi_pooling": Case(
+        "ROIPooling", "roi_pooling_param { pooled_h: 1 pooled_w: 2 spatial_scale: 0.5 }",
+        regions, (), (IMAGE, REGIONS)),
     "interp_zoom": interp("zoom_factor: 3 height: 2 width: 2", 13, 16),
     "interp_size": interp("height: 1 width: 9", 1, 9),
     "interp_both": interp("shrink_factor: 2 zoom_factor: 3 pad_beg: -1", 4, 7, slice(1, None)),

@@ -203,3 +203,19 @@ def test_proposals(text, layout, load):
 )
 def test_bad_proposals(text, words, refusal):
     assert words in str(refusal(proposal_net(text)))
+
+
+def test_proposed_regions_are_pooled(load):
+    text = proposal_net("feat_stride: 8, scales: [1, 2]")
+    settings = "roi_pooling_param { pooled_h: 1 pooled_w: 1 spatial_scale: 0.125 }"
+    model = load(
+        text + layer("ROIPooling", "pooled", "deltas rois", settings=settings), outputs="pooled"
+    )
+    arrays = randn(2, 12, 4, 5), randn(2, 24, 4, 5) / 3, np.float32([[28, 36, 0.5]] * 2)
+    rois, _ = detectors.proposals(*arrays, 8, (1, 2))
+    corners = np.floor(rois[:, 1:] / 8 + 0.5).astype(int)
+    expected = [
+        arrays[1][int(image), :, top : bottom + 1, left : right + 1].max((1, 2), keepdims=True)
+        for image, (left, top, right, bottom) in zip(rois[:, 0], corners, strict=True)
+    ]
+    assert_close(run(model, *arrays), np.array(expected))

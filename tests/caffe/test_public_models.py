@@ -33,6 +33,7 @@ NETS = {
     "caffenet_v0/imagenet": ({}, CLASSES),
     "cifar10_full/cifar10_full_train_test": (CIFAR, {"ip1": (10,)}),
     "cifar10_full_v1/cifar10_full_train_test": (CIFAR, {"ip1": (10,)}),
+    "faster_rcnn_zf/test": ({}, {"bbox_pred": (84,), "cls_prob": (21,)}),
     "fcn8s/deploy": ({}, {"score": (21, 500, 500)}),
     "flickr_style/deploy": ({}, {"prob": (20,)}),
     "flickr_style/train_val": ({}, {"fc8_flickr": (20,)}),

@@ -84,6 +84,8 @@ def test_one_error_lists_every_problem(refusal):
         ("Upsample", "data", "upsample_param { upsample_h: 9 }", "needs a mask"),
         ("Upsample", "data", "upsample_param { scale: 0 }", "scale must be"),
         ("Upsample", "data data", "upsample_param { scale: 3 pad_out_h: 1 }", "scale of 2"),
+        ("ROIPooling", "data data", "roi_pooling_param { pooled_h: 2 }", "not (2, 0)"),
+        ("ROIPooling", "data data", "roi_pooling_param { pooled_h: 2 pooled_w: 2 }", "(count, 5)"),
         ("BN", "data", "", "nothing tells"),
         ("BN", "data", "bn_param { bn_mode: LEARN frozen: true }", "frozen for PSPNet's"),
         ("Interp", "data", "interp_param { height: 3 }", "height and width"),

@@ -4,8 +4,11 @@ import math
 import re
 from typing import Any
 
+import keras
+
+import keras_layers
 from keras_layers.caffe import _limits, layers
-from keras_layers.caffe._net.layer_type import LayerType
+from keras_layers.caffe._net.layer_type import LayerType, always
 from keras_layers.caffe._problems import quote
 from keras_layers.caffe._read.blocks import Layer
 from keras_layers.caffe._read.schema import enum_name
@@ -160,6 +163,22 @@ def detection_output(
     return layer.apply(detection, [locations, scores, priors])
 
 
+def roi_pooling(layer: LayerContext, x: Tensor, regions: Tensor) -> Tensor:
+    settings = layer.message.roi_pooling_param
+    _settings.require_rank(layer, x, 4, 4)
+    bins = (settings.pooled_h, settings.pooled_w)
+    if not all(1 <= count <= _limits.WINDOW for count in bins):
+        raise ValueError(f"pooled_h and pooled_w must be from 1 to {_limits.WINDOW:,}, not {bins}")
+    _check_positive("spatial_scale", [settings.spatial_scale])
+    rows = as_rows(layer, regions)
+    if rows.shape[1] != 5:
+        raise ValueError(f"its regions must have shape (count, 5), not {layer.shape(regions)}")
+    images, boxes = layer.apply(layers.Slice(1, [1], dtype="float32"), rows, role="boxes")
+    images = layer.apply(layers.Reshape([-1], 0, 2, dtype="float32"), images, role="images")
+    pooling = keras_layers.RoIPooling2D(bins, settings.spatial_scale, data_format=layer.data_format)
+    return layer.apply(pooling, [x, boxes, keras.ops.cast(images, "int32")])
+
+
 def _is_proposal(layer: Layer) -> bool:
     settings = layer.message.python_param
     return (settings.module, settings.layer) == ("rpn.proposal_layer", "ProposalLayer")
@@ -207,4 +226,5 @@ TYPES: dict[str, LayerType] = {
         is_input=True,
         is_loss=_settings.has_loss_weight,
     ),
+    "ROIPooling": LayerType(roi_pooling, keeps_signs=always),
 }
