@@ -5,9 +5,11 @@ from typing import Any
 import keras
 import tensorflow as tf
 
-from tfops._core import replay
-from tfops._tensorflow import recompute
+from tfops._core import replay, targets
+from tfops._core.onnx import OnnxArrays
+from tfops._tensorflow import exporters, recompute
 from tfops._tensorflow.framework import TensorFlow
+from tfops._tensorflow.onnx import TensorFlowOnnxArrays
 
 
 class _OnTensorFlow(TensorFlow):
@@ -21,6 +23,11 @@ class _OnTensorFlow(TensorFlow):
 
     def as_in_first_run(self, value: Any) -> Any:
         return replay.replayed(lambda: value, recompute.passes(for_draws=False))
+
+    def onnx_arrays(self, x: Any) -> OnnxArrays | None:
+        if (target := exporters.target()) is None or target.format != targets.ONNX:
+            return None
+        return TensorFlowOnnxArrays(target.opset)
 
 
 def _step(generator: Any) -> Any:

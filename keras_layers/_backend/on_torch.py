@@ -12,13 +12,14 @@ from tfops._core import replay
 from tfops._core.arrays import Array
 from tfops._core.framework import DEFINITIONS
 from tfops._core.shapes import Size
-from tfops._torch import draws, forms, recompute
+from tfops._torch import draws, forms, onnx, recompute
 
 
 class OnTorch(OnKeras):
     """Takes eager tensors, and those of PyTorch's tracers."""
 
     apply = staticmethod(forms.apply)
+    onnx_arrays = staticmethod(onnx.current)
 
     def call(self, name: str, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
         if not torch.compiler.is_dynamo_compiling():

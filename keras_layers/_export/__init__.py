@@ -1,15 +1,16 @@
 """Exports a model as a file of stock ops, which runs without this package."""
 
 import os
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import keras
 
 from keras_layers import _files
-from keras_layers._export import litert, onnx, saved_model, tracing
-from tfops._core import arguments, kernels
+from keras_layers._export import dilation, litert, onnx, outputs, saved_model, tracing
+from keras_layers._export.request import Request
+from tfops._core import arguments
 
 _FORMAT_OF_SUFFIX = {".onnx": "onnx", ".tflite": "litert"}
 _KERAS_SUFFIXES = (".keras", ".h5", ".hdf5")
@@ -22,6 +23,9 @@ def export(
     format: str = "tf_saved_model",  # noqa: A002 (the name in `model.export`)
     verbose: bool | None = None,
     input_signature: Any = None,
+    *,
+    output_names: bool | str | Sequence[str] | None = None,
+    composed: bool = False,
     **kwargs: Any,
 ) -> None:
     """Exports a model for inference, in stock ops only: running it does not need this package.
@@ -35,6 +39,10 @@ def export(
         format: `"tf_saved_model"`, `"onnx"` (needs the extra `[onnx]`) or `"litert"`.
         verbose: Whether to print where the result is. None means True.
         input_signature: As for `model.export`. By default the model's inputs, with a free batch.
+        output_names: True names the outputs as the model does: by their keys, or else by their
+            layers. A list gives a name for each. By default the format's converter names them.
+        composed: Whether to keep to the composed forms of this package's layers, and use neither
+            ONNX's own nodes nor LiteRT's LRN. Those forms are larger, and take any finite input.
         **kwargs: The format's options in `model.export`, such as `opset_version` for ONNX.
 
     Raises:
@@ -44,15 +52,17 @@ def export(
         OSError: `path` cannot be written, as on a full disk.
 
     Example:
-        >>> keras_layers.export(model, "model.onnx", format="onnx")
+        >>> keras_layers.export(model, "model.onnx", format="onnx", output_names=True)
     """
     kind = _FORMATS[arguments.choice("format", format, _FORMATS)]
     if not isinstance(model, keras.Model):
         raise TypeError(f"`model` must be a Keras model. {arguments.received('model', model)}")
     _check_path(path, format)
+    names = outputs.parse_names(output_names)
+    request = Request(model, input_signature, names, arguments.flag("composed", composed), kwargs)
     with _files.write_whole(os.fsdecode(path), kind.required_suffix) as draft:
-        with kernels.for_export(), tracing.leaving_as_it_is(model):
-            kind.write(model, draft, input_signature, kwargs)
+        with tracing.leaving_as_it_is(model), dilation.kept_whole(model):
+            kind.write(request, draft)
         if custom_ops := sorted(set(kind.custom_ops(draft))):
             raise ValueError(_refusal(model, format, custom_ops))
     if verbose is None or verbose:
@@ -111,7 +121,7 @@ def _refusal(model: keras.Model, format_name: str, custom_ops: list[str]) -> str
 
 class _Format(NamedTuple):
     required_suffix: str
-    write: Callable[[keras.Model, Path, Any, dict[str, Any]], None]
+    write: Callable[[Request, Path], None]
     custom_ops: Callable[[Path], Iterator[str]]
 
 

@@ -17,6 +17,7 @@ import torch
 from onnx.reference import ReferenceEvaluator
 
 from keras_layers._export import tracing
+from keras_layers._export.request import Request
 
 # The size of each axis, should it be free. 32 suits nets that halve their input again and again,
 # and differs from 1 by a prime, so no usual stride pads both alike.
@@ -31,12 +32,14 @@ class _Run(NamedTuple):
     outputs: list[np.ndarray]
 
 
-@contextlib.contextmanager
-def checked(model: keras.Model, signature: Any, file: Path) -> Iterator[None]:
-    """Returns a context for writing `file`, which raises if that differs from the model."""
+def check(request: Request, signature: Any, file: Path) -> None:
+    """Writes a trial of `file`, and raises if that differs from the model.
+
+    The trial is to hold the composed forms, as ONNX's evaluator gets some of its own nodes wrong.
+    """
+    model = request.model
     shapes = [tuple(spec.shape) for spec in keras.tree.flatten(signature or [])]
     if not any(None in shape[1:] for shape in shapes):
-        yield
         return
     got = f"Received: inputs of shape {', '.join(map(str, shapes))}"
     others = []
@@ -52,7 +55,7 @@ def checked(model: keras.Model, signature: Any, file: Path) -> Iterator[None]:
             "On PyTorch, ONNX export traces each size that is None as 1, which `model` cannot "
             f"take. {_REMEDY} {got}"
         ) from error
-    yield
+    request.run(file, "onnx")
     # The traced size shows how far rounding goes, and whether the file can be judged at all.
     if (rounding := _error(file, traced)) > 10 * _TOLERANCE:
         warnings.warn(

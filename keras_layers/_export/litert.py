@@ -6,13 +6,18 @@ from typing import Any
 
 import keras
 
-from keras_layers._export import tracing
+from keras_layers._export import outputs, tracing
+from keras_layers._export.request import Request
+from tfops._core import kernels, targets
 
 
-def write(model: keras.Model, file: Path, signature: Any, options: dict[str, Any]) -> None:
-    options = _default_options() | options
-    with tracing.nested_functions_inlined():
-        model.export(str(file), "litert", verbose=False, input_signature=signature, **options)
+def write(request: Request, file: Path) -> None:
+    request = request._replace(options=_default_options() | request.options)
+    is_quantized = request.options.get("representative_dataset") is not None
+    built_in = targets.Target(targets.LITERT, is_quantized=is_quantized)
+    target = targets.COMPOSED if request.composed else built_in
+    with kernels.for_export(target), tracing.nested_functions_inlined():
+        outputs.keyed(request).run(file, "litert")
 
 
 def _default_options() -> dict[str, Any]:

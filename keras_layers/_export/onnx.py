@@ -1,6 +1,5 @@
 """ONNX."""
 
-import contextlib
 import importlib.util
 import math
 from collections.abc import Iterable, Iterator
@@ -10,25 +9,98 @@ from typing import Any
 import keras
 import numpy as np
 
-from keras_layers._export import signatures, tracing
+from keras_layers._export import outputs, signatures, tracing
+from keras_layers._export.request import Request
+from tfops._core import kernels, targets
+from tfops._core.onnx import LATER_DOMAIN, missed_opsets
 
 _MAX_BYTES = 2**31 - 1  # Of one protocol buffer.
+# tf2onnx stops at version 18. The next only adds types and attributes, so a label will do.
+_RELABELLED_OPSET, _ITS_IR_VERSION = 19, 9
 
 
-def write(model: keras.Model, file: Path, signature: Any, options: dict[str, Any]) -> None:
+def write(request: Request, file: Path) -> None:
     _check_packages()
-    if signature is None:
-        signature = signatures.declared(model)
-    traced = signatures.as_built(model) if signature is None else signature
-    with contextlib.ExitStack() as stack:
-        stack.enter_context(tracing.nested_functions_inlined())
-        if keras.backend.backend() == "tensorflow":  # The others put large weights beside the file.
-            _check_size(model, traced)
-        elif keras.backend.backend() == "torch":
-            from keras_layers._export import free_sizes
+    model, backend = request.model, keras.backend.backend()
+    if request.signature is None:
+        request = request._replace(signature=signatures.declared(model))
+    traced = signatures.as_built(model) if request.signature is None else request.signature
+    names: list[str] = []
+    named = outputs.listed(request, names)
+    with tracing.nested_functions_inlined():
+        with kernels.for_export():
+            if backend == "tensorflow":  # The others put large weights beside the file.
+                _check_size(model, traced)
+            elif backend == "torch":
+                from keras_layers._export import free_sizes
 
-            stack.enter_context(free_sizes.checked(model, traced, file))
-        model.export(str(file), "onnx", verbose=False, input_signature=signature, **options)
+                free_sizes.check(request, traced, file)
+        if request.composed:
+            with kernels.for_export():
+                named.run(file, "onnx")
+        else:
+            _write_nodes(named, file)
+    if names:
+        _rename_outputs(file, names)
+
+
+def _write_nodes(request: Request, file: Path) -> None:
+    """Writes the file, and again in a later version if the caller set none and an op needs it."""
+    asked, missed = request.options.get("opset_version"), set[int]()
+    token = missed_opsets.set(missed)
+    try:
+        _write_version(request, file, asked)
+    finally:
+        missed_opsets.reset(token)
+    if missed and not asked:
+        written = next(each.version for each in _load(file).opset_import if not each.domain)
+        _write_version(request, file, max(written, *missed))
+
+
+def _write_version(request: Request, file: Path, opset: int | None) -> None:
+    relabels = opset == _RELABELLED_OPSET and keras.backend.backend() == "tensorflow"
+    version = {"opset_version": opset - relabels} if opset else {}
+    with kernels.for_export(targets.Target(targets.ONNX, opset or targets.DEFAULT_OPSET)):
+        request._replace(options=request.options | version).run(file, "onnx")
+    if relabels:
+        model = _load(file)
+        model.ir_version = max(model.ir_version, _ITS_IR_VERSION)
+        next(each for each in model.opset_import if not each.domain).version = opset
+        for node in (node for graph in _graphs(model.graph) for node in graph.node):
+            node.domain = node.domain.removeprefix(LATER_DOMAIN)
+        file.write_bytes(model.SerializeToString())
+
+
+def _rename_outputs(file: Path, names: list[str]) -> None:
+    model = _load(file)
+    if taken := sorted({each.name for each in model.graph.input} & set(names)):
+        raise ValueError(
+            f"In an ONNX file, an output cannot have the name of an input, as {taken[0]!r} would. "
+            f"Give other `output_names`. Received: output_names={names}"
+        )
+    renamed = {name: f"{name}/inner" for name in names}
+    renamed.update(zip((each.name for each in model.graph.output), names, strict=True))
+    for graph in _graphs(model.graph):
+        for value in (*graph.input, *graph.output, *graph.value_info, *graph.initializer):
+            value.name = renamed.get(value.name, value.name)
+        for node in graph.node:
+            for ends in (node.input, node.output):
+                ends[:] = [renamed.get(name, name) for name in ends]
+    file.write_bytes(model.SerializeToString())
+
+
+def _graphs(graph: Any) -> Iterator[Any]:
+    """Yields a graph, and those inside its nodes."""
+    yield graph
+    for attribute in (each for node in graph.node for each in node.attribute):
+        if attribute.HasField("g"):
+            yield from _graphs(attribute.g)
+
+
+def _load(file: Path) -> Any:
+    import onnx
+
+    return onnx.load(file, "protobuf", load_external_data=False)
 
 
 def _check_size(model: keras.Model, signature: Any) -> None:
@@ -63,7 +135,7 @@ def _check_packages() -> None:
 def custom_ops(file: Path) -> Iterator[str]:
     import onnx
 
-    model = onnx.load(file, "protobuf", load_external_data=False)
+    model = _load(file)
     local = {(function.domain, function.name) for function in model.functions}
     nodes = [*model.graph.node, *(node for function in model.functions for node in function.node)]
     while nodes:

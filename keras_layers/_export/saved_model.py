@@ -2,15 +2,17 @@
 
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Any
 
-import keras
+from keras_layers._export import outputs
+from keras_layers._export.request import Request
+from tfops._core import kernels
 
 _PYTHON_OPS = ("PyFunc", "PyFuncStateless", "EagerPyFunc")
 
 
-def write(model: keras.Model, folder: Path, signature: Any, options: dict[str, Any]) -> None:
-    model.export(str(folder), "tf_saved_model", verbose=False, input_signature=signature, **options)
+def write(request: Request, folder: Path) -> None:
+    with kernels.for_export():
+        outputs.keyed(request).run(folder, "tf_saved_model")
 
 
 def custom_ops(folder: Path) -> Iterator[str]:

@@ -8,6 +8,7 @@ import numpy as np
 import pytest
 
 import keras_layers
+from tests.export import branches
 from tests.export.run_exported import run_onnx
 from tests.layers import models
 
@@ -94,7 +95,21 @@ def check_the_model_is_left_as_it_was():
     assert ([module.training for module in model.modules()], model.get_weights()) == before
 
 
+def check_layers_are_their_nodes():
+    cases, layout = branches.single_nodes(), "channels_first"
+    model = branches.model_of({name: made for name, (made, _) in cases.items()}, (8, 10), layout)
+    keras_layers.export(model, FILE, "onnx", output_names=True)
+    for name, kinds in branches.onnx_nodes(FILE).items():
+        # Keras casts the input, and PyTorch shares equal weights through an Identity.
+        assert [kind for kind in kinds if kind not in ("Cast", "Identity")] == cases[name][1], name
+    x = branches.images((8, 10), layout, np.random.default_rng(0))
+    branches.assert_agrees(model, FILE, "onnx", x)
+
+
 def main():
     check_our_layers_keep_sizes_free(int(sys.argv[1]), sys.argv[2])
     check_what_cannot_stay_free_is_refused()
     check_the_model_is_left_as_it_was()
+    check_layers_are_their_nodes()
+    rng = np.random.default_rng(0)
+    branches.check_random(rng, FILE, "onnx", int(sys.argv[1]), sys.argv[2], free=False)

@@ -247,7 +247,7 @@ def test_onnx_export_needs_no_first_call(tmp_path):
     [
         lambda: keras_layers.MaxPooling2D(3, 2, 1, ceil_mode=True),
         lambda: keras_layers.AveragePooling2D(3, 2, 1, ceil_mode=True, count_include_pad=True),
-        lambda: keras_layers.LRN(3, 1.0),
+        lambda: keras_layers.LRN(3, 1.0, region="within_channel"),
     ],
     ids=["max", "average", "lrn"],
 )

@@ -136,4 +136,4 @@ def test_another_thread_runs_the_exact_model_during_an_export(tmp_path):
 def test_a_tensorflow_that_has_moved_its_cache_gets_a_warning(monkeypatch):
     monkeypatch.setattr(internals, "function_cache_class", lambda: None)
     with pytest.warns(UserWarning, match="lose NaN"):
-        traces.keep_apart(lambda: False)
+        traces.keep_apart(lambda: None)

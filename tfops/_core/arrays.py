@@ -146,3 +146,23 @@ class ExportArrays(Arrays):
         self, kind: str, x: Array, lengths: Sequence[int], strides: Sequence[int], same: bool
     ) -> Array:
         """Takes the `"max"` or the `"avg"` over 1 or 2 spatial axes, with the channels last."""
+
+
+class LiteRtArrays(ExportArrays):
+    """Adds what becomes one built-in op of LiteRT."""
+
+    is_quantized: bool
+
+    @abc.abstractmethod
+    def mirror(self, x: Array, pairs: Sequence[tuple[int, int]], *, with_edge: bool) -> Array:
+        """Pads each axis with its mirror image."""
+
+    @abc.abstractmethod
+    def normalize_last_axis(
+        self, x: Array, radius: int, k: float, scale: float, beta: float
+    ) -> Array:
+        """Divides float32 of rank 4 by `(k + scale * sum(x²)) ** beta`, with a running sum."""
+
+    @abc.abstractmethod
+    def mean(self, x: Array, axes: Sequence[int]) -> Array:
+        """Takes the mean along some axes, which stay with size 1."""

@@ -8,6 +8,7 @@ from typing import Any, Concatenate, ParamSpec, TypeVar
 
 from tfops._core import arguments, dtypes, shapes
 from tfops._core.arrays import Array
+from tfops._core.onnx import OnnxArrays
 from tfops._core.op import Op
 from tfops._core.shapes import Shape, Size
 
@@ -63,6 +64,10 @@ class Framework(abc.ABC):
     def call(self, name: str, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
         """Runs a function of `DEFINITIONS` on this framework."""
         return DEFINITIONS[name](self, *args, **kwargs)
+
+    def onnx_arrays(self, x: Array) -> OnnxArrays | None:
+        """Returns the means to write ONNX's own nodes, if `x` is being traced for such a file."""
+        return None
 
     def as_in_first_run(self, value: Any) -> Any:
         """Returns `value`, or what it was the first time if a block is run again for a gradient."""

@@ -4,6 +4,9 @@ import contextlib
 import contextvars
 from collections.abc import Callable, Iterator
 
+from tfops._core import targets
+from tfops._core.targets import Target
+
 wants_portable = contextvars.ContextVar("tfops_portable", default=False)
 wants_export = contextvars.ContextVar("tfops_exporting", default=False)
 
@@ -24,9 +27,23 @@ def portable() -> contextlib.AbstractContextManager[None]:
     return _switched_on(wants_portable)
 
 
-def for_export() -> contextlib.AbstractContextManager[None]:
+@contextlib.contextmanager
+def for_export(target: Target = targets.COMPOSED) -> Iterator[None]:
     """Like `portable`, with the leanest stock ops, which need be right on finite input only."""
-    return _switched_on(wants_export)
+    token = targets.chosen.set(target)
+    try:
+        with _switched_on(wants_export):
+            yield
+    finally:
+        targets.chosen.reset(token)
+
+
+def export_target() -> Target | None:
+    """Returns the kind of file that this package's exporter, or another, is tracing for."""
+    if (target := targets.chosen.get()) is not None:
+        return target
+    target = targets.of_converter()
+    return targets.COMPOSED if target is not None and wants_portable.get() else target
 
 
 @contextlib.contextmanager

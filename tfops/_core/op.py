@@ -4,7 +4,8 @@ import abc
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any, ClassVar, NamedTuple, Protocol, TypeAlias
 
-from tfops._core.arrays import Array, Arrays, ExportArrays
+from tfops._core.arrays import Array, Arrays, ExportArrays, LiteRtArrays
+from tfops._core.onnx import OnnxArrays
 from tfops._core.shapes import Shape, Size
 
 Tensors: TypeAlias = tuple[Array, ...]
@@ -117,6 +118,14 @@ class Op(abc.ABC):
     def exported(self, xp: ExportArrays, inputs: Tensors) -> Tensors:
         """Like `portable`, for a file. It need be right on finite input only."""
         return self.portable(xp, inputs)
+
+    def as_onnx(self, xp: OnnxArrays, inputs: Tensors) -> Tensors | None:
+        """Like `exported`, for float32, on ONNX's own node. None if that has another rule."""
+        return None
+
+    def as_litert(self, xp: LiteRtArrays, inputs: Tensors) -> Tensors | None:
+        """Likewise, on a built-in op of LiteRT that `exported` does not use."""
+        return None
 
     def forward(self, xp: Arrays, raw: Raw, inputs: Tensors, *, keep: bool) -> Tensors:
         """Returns the native results. With `keep`, they are followed by what only `kept` needs."""

@@ -9,8 +9,9 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from tfops._core import arguments, dtypes, hints, planes, shapes, sliding, windows
-from tfops._core.arrays import Array, Arrays, ExportArrays
+from tfops._core.arrays import Array, Arrays, ExportArrays, LiteRtArrays
 from tfops._core.framework import Framework, op_function
+from tfops._core.onnx import OnnxArrays
 from tfops._core.op import EXTENT, Node, Op, Raw, RawNames, Tensors
 from tfops._core.shapes import Shape, Size
 from tfops._core.windows import Axis, Window
@@ -150,12 +151,24 @@ class _Adaptive(Op):
     def _plain_window(self, xp: Arrays, x: Array) -> Window | None:
         """Returns the window of plain pooling that does the same, if there is one."""
         sizes = shapes.known(shapes.spatial_sizes(xp.shape(x), self.data_format))
-        lengths = []
+        axes = []
         for size, count in zip(sizes, self.output_size, strict=True):
-            if count is not None and (size is None or size % count):
+            if count is None:
+                axes.append(Axis(1))
+            elif size is None or size < count or size % count > 1:
                 return None
-            lengths.append(1 if size is None or count is None else size // count)
-        return Window(tuple(Axis(length, length) for length in lengths), self.data_format)
+            else:  # With one cell left over, each window shares its last with the next.
+                axes.append(Axis(size // count + size % count, size // count))
+        return Window(tuple(axes), self.data_format)
+
+    @property
+    def _is_global(self) -> bool:
+        return all(count == 1 for count in self.output_size)
+
+    def _global_node(self, xp: OnnxArrays, kind: str, x: Array) -> Tensors:
+        x = xp.channels_first(x, self.data_format)
+        y = xp.node(kind, x, shape=(*xp.shape(x)[:2], *self.output_size))
+        return (xp.in_layout(y, self.data_format),)
 
 
 class AdaptiveAvgPool(_Adaptive):
@@ -177,6 +190,18 @@ class AdaptiveAvgPool(_Adaptive):
         if (window := self._plain_window(xp, inputs[0])) is None:
             return self.portable(xp, inputs)
         return AvgPool(window, count_include_pad=False).exported(xp, inputs)
+
+    def as_onnx(self, xp: OnnxArrays, inputs: Tensors) -> Tensors | None:
+        if self._is_global:
+            return self._global_node(xp, "GlobalAveragePool", inputs[0])
+        if (window := self._plain_window(xp, inputs[0])) is None:
+            return None
+        return AvgPool(window, count_include_pad=False).as_onnx(xp, inputs)
+
+    def as_litert(self, xp: LiteRtArrays, inputs: Tensors) -> Tensors | None:
+        if not self._is_global:
+            return None
+        return (xp.mean(inputs[0], shapes.spatial_axes(self.rank, self.data_format)),)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -223,6 +248,19 @@ class AdaptiveMaxPool(_Adaptive):
         for each in self._windows(xp, xp.shape(x)):
             y = each.restored(xp, xp.max(each.cells(xp, y), 2), y)
         return (xp.cast_like(y, x),)
+
+    def as_onnx(self, xp: OnnxArrays, inputs: Tensors) -> Tensors | None:
+        if self._is_global and not self.return_indices:
+            return self._global_node(xp, "GlobalMaxPool", inputs[0])
+        if (window := self._plain_window(xp, inputs[0])) is None:
+            return None
+        return MaxPool(window, self.return_indices).as_onnx(xp, inputs)
+
+    def as_litert(self, xp: LiteRtArrays, inputs: Tensors) -> Tensors | None:
+        if not self._is_global or self.return_indices:
+            return None
+        dims = shapes.spatial_axes(self.rank, self.data_format)
+        return (functools.reduce(xp.max, dims, inputs[0]),)
 
     def forward(self, xp: Arrays, raw: Raw, inputs: Tensors, *, keep: bool) -> Tensors:
         return raw(self.raw_names.forward[keep or self.return_indices], *inputs, **self.attributes)

@@ -4,12 +4,13 @@ import dataclasses
 from collections.abc import Mapping
 from typing import Any
 
-from tfops._core import arguments, hints, planes
+from tfops._core import arguments, hints, onnx, planes
 from tfops._core.arrays import Array, Arrays, ExportArrays
 from tfops._core.framework import Framework, op_function
+from tfops._core.onnx import OnnxArrays
 from tfops._core.op import EXTENT, Node, Op, RawNames, Tensors
 from tfops._core.windows import MAX_CELLS, Window
-from tfops._ops import pooling, stock_pooling
+from tfops._ops import onnx_pooling, pooling, stock_pooling
 
 
 @op_function
@@ -90,6 +91,30 @@ class AvgPool(pooling.Pooling):
         if not stock_pooling.suits(xp, x, self.window):
             return self.pool(xp, inputs)
         return (stock_pooling.avg_pool(xp, x, self.window, self.count_include_pad, self.divisor),)
+
+    def as_onnx(self, xp: OnnxArrays, inputs: Tensors) -> Tensors | None:
+        (x,), window = inputs, self.window
+        pads, first = onnx_pooling.margins(xp, x, window), xp.channels_first(x, window.data_format)
+        if (settings := onnx_pooling.attributes(window, pads)) is None:
+            return None
+        if window.is_dilated and not xp.has_opset(19):
+            return None
+        counts_pads = self.count_include_pad or self.divisor is not None
+        if counts_pads and not self.divisor and pads is not None and window.padding != "same":
+            axes = list(zip(window.axes, pads, strict=True))
+            overhangs = tuple((0, max(after - axis.after, 0)) for axis, (_, after) in axes)
+            if any(map(any, overhangs)):  # A node counts all its padding or none.
+                counted = tuple((axis.before, min(after, axis.after)) for axis, (_, after) in axes)
+                if any(map(any, counted)):
+                    first = onnx_pooling.padded(xp, first, counted, 0.0)
+                counts_pads, settings["pads"] = False, onnx.flat_pads(overhangs)
+        shape = onnx_pooling.result_shape(xp, x, window)
+        y = xp.node(
+            "AveragePool", first, shape=shape, count_include_pad=int(counts_pads), **settings
+        )
+        if self.divisor and self.divisor != window.cells:
+            y = y * (window.cells / self.divisor)
+        return (xp.in_layout(y, window.data_format),)
 
 
 def parse_divisor(divisor_override: Any) -> int | None:

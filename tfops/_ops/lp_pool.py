@@ -8,12 +8,14 @@ from typing import Any
 from tfops._core import arguments, hints, planes
 from tfops._core.arrays import Array, Arrays
 from tfops._core.framework import Framework, op_function
+from tfops._core.onnx import OnnxArrays
 from tfops._core.op import Node, Op, RawNames, Tensors
 from tfops._core.sliding import State
 from tfops._core.windows import Window
-from tfops._ops import pooling
+from tfops._ops import onnx_pooling, pooling
 
 _LARGEST_EXPONENT = 1e30  # Any larger gives the same, and might not fit a float32.
+_NODE_EXPONENTS = (1, 2, 3, 4)  # LpPool forms the powers, and higher ones soon leave float32.
 _LARGEST_RATIO = 2.0**60  # Zeros count in the unit 1, whose square in a tiny unit would overflow.
 
 
@@ -101,6 +103,17 @@ class LpPool(pooling.Pooling):
         sums = planes.sum_planes(xp, magnitudes, self.window)
         y = xp.where(spoiled == 0, y, sums * xp.where(spoiled != 0, spoiled, 1))
         return (xp.cast_like(y, x),)
+
+    def as_onnx(self, xp: OnnxArrays, inputs: Tensors) -> Tensors | None:
+        (x,), window = inputs, self.window
+        first, settings = onnx_pooling.prepared(xp, x, window, 0.0)
+        if settings is None or self.p not in _NODE_EXPONENTS:
+            return None
+        if window.is_dilated and not xp.has_opset(18):
+            return None
+        shape = onnx_pooling.result_shape(xp, x, window)
+        y = xp.node("LpPool", first, shape=shape, p=int(self.p), **settings)
+        return (xp.in_layout(y, window.data_format),)
 
     def _norms(self, xp: Arrays, x: Array) -> Array:
         largest = abs(xp.stop_gradient(x))

@@ -8,11 +8,14 @@ from fractions import Fraction
 from typing import Any
 
 from tfops._core import arguments, shapes, sliding
-from tfops._core.arrays import Array, Arrays
+from tfops._core.arguments import CHANNELS_FIRST
+from tfops._core.arrays import Array, Arrays, LiteRtArrays
 from tfops._core.framework import Framework, op_function
+from tfops._core.onnx import OnnxArrays
 from tfops._core.op import Node, Op, RawNames, Tensors
 from tfops._core.shapes import Shape
-from tfops._core.windows import MAX_LENGTH, Axis
+from tfops._core.windows import MAX_LENGTH, Axis, Window
+from tfops._ops.avg_pool import AvgPool
 
 ACROSS_CHANNELS = "across_channels"
 WITHIN_CHANNEL = "within_channel"
@@ -21,6 +24,11 @@ _CONVENTIONS = ("caffe", "minerva", "onnx", "torch", "singa", "tensorflow")
 _UNDIVIDED_CONVENTIONS = ("singa", "tensorflow")
 _LONGER_THAN_ANY_AXIS = 2**61
 _STEEPEST_BITS = 90
+# The LRN of ONNX Runtime and of LiteRT keeps a running sum, in which a large square leaves its
+# rounding error behind. That error counts in proportion to `scale / k`.
+_STRONGEST_FOR_RUNNING_SUM = 1e-3
+_FLOAT32_RANGE = (1e-30, 1e30)
+_WIDEST_STOCK_WINDOW = 255
 _NUMBERS = ("scale", "beta", "k")  # They go as text, since a float attribute has 32 bits.
 
 
@@ -107,6 +115,67 @@ class Normalization(Op):
 
     def portable(self, xp: Arrays, inputs: Tensors) -> Tensors:
         return (_normalize(xp, inputs[0], self),)
+
+    def as_onnx(self, xp: OnnxArrays, inputs: Tensors) -> Tensors | None:
+        x = xp.channels_first(inputs[0], self.data_format)
+        if self.region == WITHIN_CHANNEL and self._length <= _WIDEST_STOCK_WINDOW:
+            (means,) = self._mean(CHANNELS_FIRST).as_onnx(xp, (x * x,)) or ()
+            return (xp.in_layout(self._by_means(xp, x, means), self.data_format),)
+        if not (self._fits_stock_op and self._is_mild):
+            return None
+        shape = xp.shape(x)
+        settings = {"alpha": self.scale * self._length, "beta": self.beta, "bias": self.k}
+        if len(shape) == 4:
+            y = xp.node("LRN", x, shape=shape, size=self._length, **settings)
+        else:  # ONNX Runtime takes rank 4 only.
+            sizes = (*shape[:2], math.prod(shape[2:]), 1)
+            y = xp.node("LRN", xp.reshape(x, sizes), shape=sizes, size=self._length, **settings)
+            y = xp.reshape(y, shape)
+        return (xp.in_layout(y, self.data_format),)
+
+    def as_litert(self, xp: LiteRtArrays, inputs: Tensors) -> Tensors | None:
+        (x,) = inputs
+        if self.region == WITHIN_CHANNEL and self._length <= _WIDEST_STOCK_WINDOW:
+            (means,) = self._mean(self.data_format).exported(xp, (x * x,))
+            return (self._by_means(xp, x, means),)
+        # Squares in 8 bits would lose far more than a running sum does.
+        if not (self._fits_stock_op and (self._is_mild or xp.is_quantized)):
+            return None
+        rank = len(xp.shape(x))
+        is_moved = self.data_format == CHANNELS_FIRST and rank > 2
+        last = xp.transpose(x, [0, *range(2, rank), 1]) if is_moved else x
+        shape = xp.shape(last)
+        if rank != 4:
+            last = xp.reshape(last, (shape[0], 1, math.prod(shape[1:-1]), shape[-1]))
+        y = xp.normalize_last_axis(last, self.before, self.k, self.scale, self.beta)
+        y = y if rank == 4 else xp.reshape(y, shape)
+        return (xp.transpose(y, [0, rank - 1, *range(1, rank - 1)]) if is_moved else y,)
+
+    @property
+    def _length(self) -> int:
+        return self.before + 1 + self.after
+
+    @property
+    def _fits_stock_op(self) -> bool:
+        """Whether a runtime's own LRN has these settings: an odd window, and positive float32."""
+        low, high = _FLOAT32_RANGE
+        return (
+            self.before == self.after
+            and self._length <= _WIDEST_STOCK_WINDOW
+            and all(low <= number <= high for number in (self.scale, self.beta, self.k))
+        )
+
+    @property
+    def _is_mild(self) -> bool:
+        return self.scale <= self.k * _STRONGEST_FOR_RUNNING_SUM * (1 + 1e-9)  # Both are rounded.
+
+    def _mean(self, data_format: str) -> AvgPool:
+        axis = Axis(self._length, 1, self.before, self.after)
+        return AvgPool(Window((axis, axis), data_format), count_include_pad=True)
+
+    def _by_means(self, xp: Arrays, x: Array, means: Array) -> Array:
+        rule = dataclasses.replace(self, scale=self.scale * self._length**2)
+        return x * _factor(xp, means, rule)
 
 
 def _normalize(xp: Arrays, x: Array, rule: Normalization) -> Array:

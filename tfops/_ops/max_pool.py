@@ -6,12 +6,13 @@ import math
 from typing import ClassVar
 
 from tfops._core import arguments, dtypes, hints, planes
-from tfops._core.arrays import Array, Arrays, ExportArrays
+from tfops._core.arrays import Array, Arrays, ExportArrays, LiteRtArrays
 from tfops._core.framework import Framework, op_function
+from tfops._core.onnx import OnnxArrays
 from tfops._core.op import Node, Op, Raw, RawNames, Tensors
 from tfops._core.sliding import State
 from tfops._core.windows import Window
-from tfops._ops import pooling, stock_pooling
+from tfops._ops import onnx_pooling, pooling, stock_pooling
 
 
 @op_function
@@ -83,6 +84,27 @@ class _Maximum(pooling.Pooling):
         if not stock_pooling.suits(xp, x, self.window):
             return self.pool(xp, inputs)
         return self._with_indices(xp, x, stock_pooling.max_pool(xp, x, self.window))
+
+    def as_onnx(self, xp: OnnxArrays, inputs: Tensors) -> Tensors | None:
+        (x,), window = inputs, self.window
+        if self.return_indices:  # They must not count cells that are added first.
+            first = xp.channels_first(x, window.data_format)
+            settings = onnx_pooling.attributes(window, onnx_pooling.margins(xp, x, window))
+        else:
+            first, settings = onnx_pooling.prepared(xp, x, window, -math.inf)
+        if settings is None:
+            return None
+        shape = onnx_pooling.result_shape(xp, x, window)
+        y, *indices = xp.record("MaxPool", [first], shape, settings, self.return_indices)
+        if indices:  # ONNX counts through the whole array.
+            plane = math.prod(map(xp.as_addresses, xp.shape(first)[2:]))
+            indices = [xp.node("Mod", *indices, plane, shape=shape)]
+        return tuple(xp.in_layout(each, window.data_format) for each in (y, *indices))
+
+    def as_litert(self, xp: LiteRtArrays, inputs: Tensors) -> Tensors | None:
+        (x,) = inputs
+        y = stock_pooling.mirrored_max_pool(xp, x, self.window)
+        return None if y is None else self._with_indices(xp, x, y)
 
     def _with_indices(self, xp: Arrays, x: Array, y: Array) -> Tensors:
         return (y, _indices(xp, x, self.window)) if self.return_indices else (y,)

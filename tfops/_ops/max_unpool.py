@@ -10,6 +10,7 @@ import numpy as np
 from tfops._core import arguments, hints, planes, shapes, windows
 from tfops._core.arrays import Array, Arrays, ExportArrays
 from tfops._core.framework import Framework, op_function
+from tfops._core.onnx import OnnxArrays
 from tfops._core.op import Input, Node, Op, Raw, RawNames, Tensors
 from tfops._core.shapes import Shape, Size
 
@@ -118,6 +119,11 @@ class MaxUnpool(Op):
             )
         return self.portable(xp, inputs)
 
+    def as_onnx(self, xp: OnnxArrays, inputs: Tensors) -> Tensors:
+        y, indices = (xp.channels_first(each, self.data_format) for each in inputs)
+        unpooled = _unpool_node(xp, y, xp.as_addresses(indices), self.output_size)
+        return (xp.in_layout(unpooled, self.data_format),)
+
     def forward(self, xp: Arrays, raw: Raw, inputs: Tensors, *, keep: bool) -> Tensors:
         return raw("TfopsMaxUnpool", *inputs, xp.extent(self.output_size), **self.attributes)
 
@@ -170,3 +176,35 @@ def _unpool(
     )
     x = planes.take_cells(xp, xp.widen(y), xp.reshape(last, result_shape) - 1, data_format)
     return xp.cast_like(x, y)
+
+
+def _unpool_node(xp: OnnxArrays, y: Array, indices: Array, output_size: Sequence[Size]) -> Array:
+    """Runs MaxUnpool on planes with spare cells at the end, which take any index out of range."""
+    batch, channels, *sizes = xp.shape(y)
+    plane, room = math.prod(output_size), [output_size[0] + 1, *output_size[1:]]
+    axes = list(zip(sizes, room, strict=True))
+    if all(map(shapes.is_static, (*sizes, *room))) and all(size <= n for size, n in axes):
+        # A window that implies the size, since runtimes disagree on `output_shape`.
+        strides = [n // size for size, n in axes]
+        lengths = [n - (size - 1) * (n // size) for size, n in axes]
+        addresses = _addresses(xp, indices, plane, math.prod(room))
+        shape = (batch, channels, *room)
+        x = xp.node("MaxUnpool", y, addresses, shape=shape, kernel_shape=lengths, strides=strides)
+        return xp.slice(x, 2, 0, output_size[0])
+    flat = (batch, channels, math.prod(sizes))
+    shape = (batch, channels, plane + flat[2])  # The node refuses a result smaller than its input.
+    addresses = _addresses(xp, xp.reshape(indices, flat), plane, shape[2])
+    asked = xp.concatenate([xp.reshape(xp.as_addresses(size), (1,)) for size in shape], 0)
+    x = xp.node("MaxUnpool", xp.reshape(y, flat), addresses, asked, shape=shape, kernel_shape=[1])
+    return xp.reshape(xp.slice(x, 2, 0, plane), (batch, channels, *output_size))
+
+
+def _addresses(xp: OnnxArrays, indices: Array, plane: Size, room: Size) -> Array:
+    """Returns places in an array of planes of `room` cells. An index out of range gets `plane`."""
+    shape = batch, channels, *sizes = xp.shape(indices)
+    plane, room = xp.as_addresses(plane), xp.as_addresses(room)
+    near = xp.node("Clip", indices, -1, plane, shape=shape)
+    inside = xp.node("Mod", near, plane + 1, shape=shape)
+    end = xp.as_addresses(batch) * (xp.as_addresses(channels) * room)
+    starts = xp.node("Range", 0, end, room, shape=(batch * channels,))
+    return inside + xp.reshape(starts, (-1, channels, *[1] * len(sizes)))

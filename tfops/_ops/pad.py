@@ -11,8 +11,9 @@ import numpy as np
 
 from tfops._core import arguments, dtypes, hints, shapes, sliding, windows
 from tfops._core.arguments import received
-from tfops._core.arrays import Array, Arrays
+from tfops._core.arrays import Array, Arrays, LiteRtArrays
 from tfops._core.framework import Framework, op_function
+from tfops._core.onnx import OnnxArrays
 from tfops._core.op import Node, Op, Raw, RawNames, Tensors
 from tfops._core.shapes import Shape, Size
 from tfops._core.windows import Pairs
@@ -27,6 +28,7 @@ _LIMITS = {
     "circular": ", and may add at most the size that is left on a side",
 }
 _OTHER_NAMES = {"edge": "replicate", "wrap": "circular"}
+_ONNX_MODES = {_CONSTANT: "constant", "reflect": "reflect", "replicate": "edge", "circular": "wrap"}
 _BITS_AND_LIMIT = {"float16": (11, 2.0**16), "bfloat16": (8, 2.0**128), "float32": (24, 2.0**128)}
 
 
@@ -123,6 +125,24 @@ class Pad(Op):
                 y = self._extend(xp, y, dim, max(before, 0), max(after, 0))
         return (xp.cast_like(y, x),)
 
+    def as_onnx(self, xp: OnnxArrays, inputs: Tensors) -> Tensors | None:
+        mode = _ONNX_MODES.get("replicate" if self._repeats_edge_once else self.mode)
+        if mode is None or (mode == "wrap" and self._adds and not xp.has_opset(19)):
+            return None
+        x = self._cut(inputs[0])  # ONNX does not say whether its Pad cuts first.
+        return (xp.pad_node(x, self._added, mode, float(self.value)) if self._adds else x,)
+
+    def as_litert(self, xp: LiteRtArrays, inputs: Tensors) -> Tensors | None:
+        mode = "symmetric" if self._repeats_edge_once else self.mode
+        if mode not in (_CONSTANT, "reflect", "symmetric"):
+            return None
+        x = self._cut(inputs[0])
+        if not self._adds:
+            return (x,)
+        if mode == _CONSTANT:
+            return (xp.pad(x, self._added, float(self.value)),)
+        return (xp.mirror(x, self._added, with_edge=mode == "symmetric"),)
+
     def tangent(self, xp: Arrays, raw: Raw, tangents: Tensors, kept: Tensors) -> Array:
         return dataclasses.replace(self, value="0.0").forward(xp, raw, tangents, keep=False)[0]
 
@@ -134,6 +154,27 @@ class Pad(Op):
             return cut + (sources if added else 0)
 
         return [least(pair) for pair in self.pairs]
+
+    @property
+    def _adds(self) -> bool:
+        return max(map(max, self.pairs)) > 0
+
+    @property
+    def _added(self) -> Pairs:
+        """The cells that are added to each axis of the tensor."""
+        pairs = [(max(before, 0), max(after, 0)) for before, after in self.pairs]
+        return shapes.with_spatial_sizes([(0, 0)] * 2, pairs, self.data_format)
+
+    @property
+    def _repeats_edge_once(self) -> bool:
+        """Whether two modes are the same here, of which a format may have only one."""
+        return self.mode in ("replicate", "symmetric") and max(map(max, self.pairs)) <= 1
+
+    def _cut(self, x: Array) -> Array:
+        if min(map(min, self.pairs)) >= 0:
+            return x
+        kept = [slice(max(-before, 0), min(after, 0) or None) for before, after in self.pairs]
+        return x[shapes.with_spatial_sizes([slice(None)] * 2, kept, self.data_format)]
 
     def _problem(self) -> str:
         return (

@@ -12,6 +12,7 @@ from tfops._core import arguments, planes, shapes, windows
 from tfops._core.arguments import CHANNELS_FIRST, CHANNELS_LAST
 from tfops._core.arrays import Array, Arrays
 from tfops._core.framework import Framework
+from tfops._core.onnx import OnnxArrays
 from tfops._core.op import Input, Node, Op, Tensors
 from tfops._core.shapes import Shape, Size
 
@@ -126,6 +127,16 @@ class Regions(Op):
         y = self.pool(xp, wide, corners, xp.where(in_range, images, 0))
         y = xp.where(xp.along(valid, 0, 4), y, 0)
         return (xp.cast_like(_in_layout(xp, y, CHANNELS_LAST, self.data_format), x),)
+
+    def node(
+        self, xp: OnnxArrays, kind: str, x: Array, boxes: Array, *others: Array, **settings: Any
+    ) -> Tensors:
+        """Returns the result of an ONNX node that takes images, and then a row for each box."""
+        x = xp.channels_first(x, self.data_format)
+        shape = (xp.shape(boxes)[0], xp.shape(x)[1], *self.output_size)
+        scale = float(self.spatial_scale)
+        y = xp.node(kind, x, boxes, *others, shape=shape, spatial_scale=scale, **settings)
+        return (xp.in_layout(y, self.data_format),)
 
     def extent_of(self, xp: Arrays, x: Array) -> Array:
         # The boxes do not tell how many images there are.

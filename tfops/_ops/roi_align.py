@@ -8,7 +8,8 @@ from typing import Any, NamedTuple
 from tfops._core import arguments, hints
 from tfops._core.arrays import Array, Arrays
 from tfops._core.framework import Framework, op_function
-from tfops._core.op import EXTENT, Node, Op, RawNames
+from tfops._core.onnx import OnnxArrays
+from tfops._core.op import EXTENT, Node, Op, RawNames, Tensors
 from tfops._core.shapes import Size
 from tfops._ops import regions
 
@@ -111,6 +112,26 @@ class RoiAlign(regions.Regions):
         # The number of samples depends on data, and a shape must not.
         weights = (_cell_weights(xp, bins, self.sampling_ratio) for bins in (rows, columns))
         return _by_matrices(xp, x, images, *weights)
+
+    def as_onnx(self, xp: OnnxArrays, inputs: Tensors) -> Tensors | None:
+        if not xp.has_opset(16):
+            return None
+        x, boxes, images = inputs
+        if self.aligned and not self.sampling_ratio:
+            # A reversed box has no samples, like an empty one. ONNX Runtime can crash on it.
+            starts = xp.node("Gather", boxes, [0, 1, 0, 1], shape=xp.shape(boxes), axis=1)
+            boxes = xp.node("Max", boxes, starts, shape=xp.shape(boxes))
+        return self.node(
+            xp,
+            "RoiAlign",
+            x,
+            boxes,
+            xp.as_addresses(images),
+            output_height=self.output_size[0],
+            output_width=self.output_size[1],
+            sampling_ratio=self.sampling_ratio,
+            coordinate_transformation_mode="half_pixel" if self.aligned else "output_half_pixel",
+        )
 
     def _bins(self, xp: Arrays, start: Array, end: Array, count: int, size: Size) -> _Bins:
         side = end - start

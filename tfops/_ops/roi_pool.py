@@ -6,6 +6,7 @@ from typing import Any
 from tfops._core import arguments, hints, planes, shapes, sliding
 from tfops._core.arrays import Array, Arrays
 from tfops._core.framework import Framework, op_function
+from tfops._core.onnx import OnnxArrays
 from tfops._core.op import EXTENT, Node, Op, Raw, RawNames, Tensors
 from tfops._core.shapes import Size
 from tfops._ops import regions
@@ -71,6 +72,11 @@ class RoiPool(regions.Regions):
 
     def forward(self, xp: Arrays, raw: Raw, inputs: Tensors, *, keep: bool) -> Tensors:
         return raw(self.raw_names.forward[keep], *inputs, **self.attributes)
+
+    def as_onnx(self, xp: OnnxArrays, inputs: Tensors) -> Tensors:
+        x, boxes, images = inputs
+        rois = xp.concatenate([xp.cast_like(xp.reshape(images, (-1, 1)), boxes), boxes], 1)
+        return self.node(xp, "MaxRoiPool", x, rois, pooled_shape=self.output_size)
 
     def tangent(self, xp: Arrays, raw: Raw, tangents: Tensors, kept: Tensors) -> Array:
         (dx,), (indices, _, images, _) = tangents, kept

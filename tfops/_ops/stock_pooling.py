@@ -9,7 +9,7 @@ from typing import TypeAlias
 
 from tfops._core import planes, shapes, sliding
 from tfops._core.arguments import CHANNELS_FIRST
-from tfops._core.arrays import Array, ExportArrays
+from tfops._core.arrays import Array, ExportArrays, LiteRtArrays
 from tfops._core.shapes import Size
 from tfops._core.windows import Axis, Window
 
@@ -27,6 +27,22 @@ def suits(xp: ExportArrays, x: Array, window: Window) -> bool:
 def max_pool(xp: ExportArrays, x: Array, window: Window) -> Array:
     """Returns the maximum of each window."""
     return xp.cast_like(_pool(xp, "max", xp.widen(x), window, _is_same(xp.shape(x), window)), x)
+
+
+def mirrored_max_pool(xp: LiteRtArrays, x: Array, window: Window) -> Array | None:
+    """Pads in one op, if it is needed and a mirror shows each window only cells of its own."""
+    shape = xp.shape(x)
+    if not suits(xp, x, window) or window.padding == "same" or _is_same(shape, window):
+        return None
+    margins = [axis.margins(shape[dim]) for dim, axis in window.placed()]
+    for (dim, axis), pair in zip(window.placed(), margins, strict=True):
+        if max(pair) > min(axis.length // 2, shape[dim] if shapes.is_static(shape[dim]) else 1):
+            return None
+    if not any(map(any, margins)):
+        return None
+    pairs = shapes.with_spatial_sizes([(0, 0)] * 2, margins, window.data_format)
+    unpadded = Window(tuple(Axis(a.length, a.stride) for a in window.axes), window.data_format)
+    return _pool(xp, "max", xp.mirror(x, pairs, with_edge=True), unpadded, same=False)
 
 
 def avg_pool(

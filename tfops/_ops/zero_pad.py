@@ -8,6 +8,7 @@ from typing import Any
 from tfops._core import arguments, dtypes, hints, shapes, windows
 from tfops._core.arrays import Array, Arrays
 from tfops._core.framework import Framework, op_function
+from tfops._core.onnx import OnnxArrays
 from tfops._core.op import Node, Op, RawNames, Tensors
 from tfops._core.shapes import Shape
 from tfops._core.windows import Pairs
@@ -66,6 +67,9 @@ class ZeroPad(Op):
     def portable(self, xp: Arrays, inputs: Tensors) -> Tensors:
         pairs = shapes.with_spatial_sizes([(0, 0)] * 2, self.pairs, self.data_format)
         return (xp.pad(inputs[0], pairs, 0),)
+
+    def as_onnx(self, xp: OnnxArrays, inputs: Tensors) -> Tensors:
+        return self.portable(xp, inputs)
 
 
 @arguments.cached

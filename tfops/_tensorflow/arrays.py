@@ -7,7 +7,7 @@ import numpy as np
 import tensorflow as tf
 
 from tfops._core import shapes
-from tfops._core.arrays import Array, Arrays, ExportArrays
+from tfops._core.arrays import Array, Arrays, ExportArrays, LiteRtArrays
 from tfops._core.shapes import Size
 from tfops._tensorflow import exporters, tensors
 
@@ -136,6 +136,24 @@ class TensorFlowExportArrays(TensorFlowArrays, ExportArrays):
             return tf.squeeze(y, 1)
         op = tf.nn.max_pool2d if kind == "max" else tf.nn.avg_pool2d
         return op(x, lengths, strides, "SAME" if same else "VALID")
+
+
+class TensorFlowLiteRtArrays(TensorFlowExportArrays, LiteRtArrays):
+    """LiteRT's converter knows each of these by name."""
+
+    def __init__(self, *, is_quantized: bool) -> None:
+        self.is_quantized = is_quantized
+
+    def mirror(self, x: Array, pairs: Sequence[tuple[int, int]], *, with_edge: bool) -> Array:
+        return tf.pad(x, list(map(list, pairs)), "SYMMETRIC" if with_edge else "REFLECT")
+
+    def normalize_last_axis(
+        self, x: Array, radius: int, k: float, scale: float, beta: float
+    ) -> Array:
+        return tf.nn.local_response_normalization(x, radius, k, scale, beta)
+
+    def mean(self, x: Array, axes: Sequence[int]) -> Array:
+        return tf.reduce_mean(x, list(axes), keepdims=True)
 
 
 ARRAYS = TensorFlowArrays()

@@ -7,12 +7,13 @@ from typing import Any
 
 import tensorflow as tf
 
-from tfops._core import kernels, shapes
+from tfops._core import kernels, shapes, targets
 from tfops._core.arguments import CHANNELS_FIRST
 from tfops._core.op import Op, Tensors
 from tfops._core.shapes import Shape
 from tfops._tensorflow import arrays, autodiff, binding, exporters, internals, tensors
-from tfops._tensorflow.arrays import ARRAYS, EXPORT_ARRAYS
+from tfops._tensorflow.arrays import ARRAYS, EXPORT_ARRAYS, TensorFlowLiteRtArrays
+from tfops._tensorflow.onnx import TensorFlowOnnxArrays
 from tfops._tensorflow.tensors import Tensor
 
 _OFFSET_TYPES = {"uint8": tf.uint8, "int64": tf.int64}
@@ -21,8 +22,8 @@ _OFFSET_TYPES = {"uint8": tf.uint8, "int64": tf.int64}
 def apply(op: Op, *inputs: Tensor) -> Any:
     """Checks the inputs' shapes, and returns `y`, or a tuple if there are several results."""
     _result_shape(op, inputs)
-    if exporters.exporting():
-        results = _stock(op, inputs, functools.partial(op.exported, EXPORT_ARRAYS))
+    if (target := exporters.target()) is not None:
+        results = _stock(op, inputs, functools.partial(_exported, op, target))
     elif kernels.wants_portable.get() or not inputs[0].dtype.is_floating or binding.ops() is None:
         results = _stock(op, inputs, functools.partial(op.portable, ARRAYS))
     else:
@@ -70,6 +71,15 @@ def _raw_function(name: str) -> Callable[..., Any]:
 def _result_shape(op: Op, inputs: Tensors) -> Shape | None:
     known: list[Any] = [tensors.static_shape(x) for x in inputs]
     return None if None in known else op.result_shape(known)
+
+
+def _exported(op: Op, target: targets.Target, inputs: Tensors) -> Tensors:
+    results = None
+    if target.format == targets.ONNX:
+        results = TensorFlowOnnxArrays(target.opset).in_float32(op.as_onnx, inputs)
+    elif target.format == targets.LITERT and inputs[0].dtype == tf.float32:
+        results = op.as_litert(TensorFlowLiteRtArrays(is_quantized=target.is_quantized), inputs)
+    return results or op.exported(EXPORT_ARRAYS, inputs)
 
 
 def _native(op: Op, inputs: Tensors) -> Tensors:

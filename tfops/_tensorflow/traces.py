@@ -9,20 +9,19 @@ import contextlib
 import contextvars
 import functools
 import warnings
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Hashable, Iterator
 from typing import Any
 
 import tensorflow as tf
 
 from tfops._tensorflow import internals
 
-_EXPORT = "tfops export"
 _cleanup: contextvars.ContextVar[contextlib.ExitStack] = contextvars.ContextVar("tfops_cleanup")
 
 
 @functools.cache
-def keep_apart(is_exporter: Callable[[], bool]) -> None:
-    """Gives a key of its own to each trace that is finished while `is_exporter()` holds."""
+def keep_apart(target: Callable[[], Hashable | None]) -> None:
+    """Adds `target()`, unless it is None, to the key of each trace that is finished."""
     if (cache_class := internals.function_cache_class()) is None:
         warnings.warn(
             f"On TensorFlow {tf.__version__}, a `tf.function` that is first called during an "
@@ -31,18 +30,23 @@ def keep_apart(is_exporter: Callable[[], bool]) -> None:
         )
         return
     plain_lookup, plain_add = cache_class.lookup, cache_class.add
+    met: set[Hashable] = set()
 
     def lookup(cache: Any, function_type: Any, context: Any = None) -> Any:
-        exported = plain_lookup(cache, function_type, (_EXPORT, context))
         # Outside a graph a live trace will do, as Keras only looks it over. That spares an
         # ordinary call the walk of the stack.
-        if (exported is not None or not tf.executing_eagerly()) and is_exporter():
-            return exported
+        in_graph = not tf.executing_eagerly()
+        exported = {key: plain_lookup(cache, function_type, (key, context)) for key in tuple(met)}
+        if in_graph or any(trace is not None for trace in exported.values()):
+            found = target()
+            if found is not None and (in_graph or exported.get(found) is not None):
+                return exported.get(found)
         return plain_lookup(cache, function_type, context)
 
     def add(cache: Any, trace: Any, context: Any = None) -> None:
-        if is_exporter():
-            context = (_EXPORT, context)
+        if (found := target()) is not None:
+            met.add(found)
+            context = (found, context)
             if (cleanup := _cleanup.get(None)) is not None:
                 cleanup.callback(cache.delete, trace.function_type, context)
         plain_add(cache, trace, context)

@@ -8,7 +8,7 @@ from torch.utils.module_tracker import ModuleTracker
 from tfops._core import kernels, shapes
 from tfops._core.arrays import Array
 from tfops._core.op import Op, Tensors
-from tfops._torch import binding, recompute
+from tfops._torch import binding, onnx, recompute
 from tfops._torch.arrays import TorchArrays
 
 _TRACKER = ModuleTracker()
@@ -25,7 +25,10 @@ def apply(op: Op, *inputs: Array) -> Any:
     if x.is_floating_point() and not (is_exporting() or _wants_portable(op, x)):
         native = binding.native_on("cpu" if x.is_cpu else "cuda" if x.is_cuda else x.device.type)
         results = native and native.run(op, inputs)
-    results = results or _portable(op, inputs)
+    if not results:
+        results = _portable(op, inputs)  # It makes the checks, even where nodes take its place.
+        if (xp := onnx.current(x)) is not None:
+            results = xp.in_float32(op.as_onnx, inputs) or results
     return results[0] if len(results) == 1 else results
 
 

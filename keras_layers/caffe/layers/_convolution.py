@@ -6,7 +6,9 @@ from typing import Any
 import numpy as np
 from keras import ops
 
+from keras_layers._backend import FRAMEWORK
 from keras_layers.caffe.layers._base import ConfiguredLayer, Shape, is_pair, register
+from tfops._core.onnx import OnnxArrays
 
 
 @register
@@ -99,6 +101,9 @@ class Convolution(ConfiguredLayer):
 
     def call(self, inputs: Any) -> Any:
         x, kernel = inputs if isinstance(inputs, list | tuple) else (inputs, self.kernel)
+        xp = FRAMEWORK.onnx_arrays(x)
+        if xp is not None and (results := xp.in_float32(self._as_onnx, (x, kernel))):
+            return results[0]
         rank = len(self.kernel_size)
         # TensorFlow's CPU kernels take only channels_last.
         if self._channels_first:
@@ -113,6 +118,24 @@ class Convolution(ConfiguredLayer):
         if self.use_bias:
             y = y + self.bias
         return ops.transpose(y, (0, rank + 1, *range(1, rank + 1))) if self._channels_first else y
+
+    def _as_onnx(self, xp: OnnxArrays, inputs: tuple[Any, ...]) -> tuple[Any]:
+        x, rank = xp.channels_first(inputs[0], self.data_format), len(self.kernel_size)
+        weights = [inputs[1], self.bias] if self.use_bias else [inputs[1]]
+        kernel, *bias = (ops.cast(ops.cast(w, self.compute_dtype), "float32") for w in weights)
+        batch, _, *sizes = xp.shape(x)
+        y = xp.node(
+            "ConvTranspose" if self.transposed else "Conv",
+            x,
+            xp.transpose(kernel, (rank + 1, rank, *range(rank))),
+            *bias,
+            shape=(batch, self.filters, *self._result_sizes(sizes)),
+            kernel_shape=list(self.kernel_size),
+            strides=list(self.strides),
+            dilations=list(self.dilation_rate),
+            group=self.groups,
+        )
+        return (xp.in_layout(y, self.data_format),)
 
     def _dilated(self, kernel: Any) -> Any:
         """Puts zeros between the taps, as few backends take a dilation together with a stride."""
@@ -135,12 +158,16 @@ class Convolution(ConfiguredLayer):
     def compute_output_shape(self, input_shape: Any) -> Shape:
         batch, *sizes = input_shape[0] if is_pair(input_shape) else input_shape
         del sizes[0 if self._channels_first else -1]
-        for axis, size in enumerate(sizes):
+        if self._channels_first:
+            return (batch, self.filters, *self._result_sizes(sizes))
+        return (batch, *self._result_sizes(sizes), self.filters)
+
+    def _result_sizes(self, input_sizes: Sequence[Any]) -> list[Any]:
+        sizes = list(input_sizes)
+        for axis, size in enumerate(input_sizes):
             if size is not None:
                 span = (self.kernel_size[axis] - 1) * self.dilation_rate[axis] + 1
                 stride = self.strides[axis]
                 grown, shrunk = (size - 1) * stride + span, (size - span) // stride + 1
                 sizes[axis] = grown if self.transposed else shrunk
-        if self._channels_first:
-            return (batch, self.filters, *sizes)
-        return (batch, *sizes, self.filters)
+        return sizes

@@ -1,0 +1,102 @@
+"""Names for the outputs of an exported model."""
+
+import collections
+from collections.abc import Callable, Mapping
+from typing import Any
+
+import keras
+
+from keras_layers._export import signatures
+from keras_layers._export.request import Request
+from tfops._core import arguments
+
+
+def parse_names(output_names: Any) -> bool | list[str]:
+    """Checks `output_names`."""
+    if output_names is None or isinstance(output_names, bool):
+        return bool(output_names)
+    names = [output_names] if isinstance(output_names, str) else output_names
+    got = arguments.received("output_names", output_names)
+    if not isinstance(names, list | tuple) or not all(isinstance(name, str) for name in names):
+        raise TypeError(f"`output_names` must be True, or a string for each output. {got}")
+    if not names or not all(names) or len(set(names)) < len(names):
+        raise ValueError(f"`output_names` must differ from each other, and not be empty. {got}")
+    return list(names)
+
+
+def keyed(request: Request) -> Request:
+    """Returns the request for a model that gives a dict, whose keys the converter keeps."""
+    return _wrapped(request, lambda named: named)
+
+
+def listed(request: Request, names: list[str]) -> Request:
+    """Returns the request for a model that gives a list. Tracing it puts the names in `names`."""
+
+    def as_list(named: dict[str, Any]) -> list[Any]:
+        names[:] = named
+        return list(named.values())
+
+    return _wrapped(request, as_list)
+
+
+def _wrapped(request: Request, arrange: Callable[[dict[str, Any]], Any]) -> Request:
+    if not request.output_names:
+        return request
+    model, signature = request.model, request.signature
+    if signature is None:
+        signature = signatures.declared(model) or signatures.as_built(model)
+    if signature is None or not model.built:
+        raise ValueError("`model` must be built, or called once, before it is exported.")
+    wrapper = _Arranged(model, lambda results: arrange(_named(request, results)))
+    return request._replace(model=wrapper, signature=signature)
+
+
+class _Arranged(keras.Model):
+    def __init__(self, model: keras.Model, arrange: Callable[[Any], Any]) -> None:
+        super().__init__(name=model.name, autocast=False)
+        self.model, self._arrange, self.built = model, arrange, True
+        self._convert_input_args = False  # The model has its own rules for its inputs.
+
+    def call(self, *inputs: Any, training: bool = False) -> Any:
+        return self._arrange(self.model(*inputs, training=training))
+
+
+def _named(request: Request, results: Any) -> dict[str, Any]:
+    leaves = _leaves(results, ())
+    names = request.output_names
+    if not isinstance(names, list):
+        names = _own_names(request.model, [path for path, _ in leaves])
+    if len(names) != len(leaves):
+        raise ValueError(
+            f"`output_names` must have a name for each of the model's {len(leaves)} output(s). "
+            f"{arguments.received('output_names', names)}"
+        )
+    return {name: tensor for name, (_, tensor) in zip(names, leaves, strict=True)}
+
+
+def _leaves(results: Any, path: tuple[Any, ...]) -> list[tuple[tuple[Any, ...], Any]]:
+    """Flattens in the order in which the model gives its outputs. `keras.tree` sorts a dict."""
+    if not isinstance(results, Mapping | list | tuple):
+        return [] if results is None else [(path, results)]
+    items = results.items() if isinstance(results, Mapping) else enumerate(results)
+    return [leaf for key, item in items for leaf in _leaves(item, (*path, key))]
+
+
+def _own_names(model: keras.Model, paths: list[tuple[Any, ...]]) -> list[str]:
+    if any(isinstance(key, str) for path in paths for key in path):
+        names = ["_".join(map(str, path)) for path in paths]
+    elif isinstance(model, keras.Sequential):
+        names = [model.layers[-1].name] * len(paths)
+    elif len(names := list(getattr(model, "output_names", ()))) != len(paths):
+        raise ValueError(
+            "`model` has no names for its outputs, so `output_names` must list them. "
+            "Received: output_names=True"
+        )
+    taken, unique = collections.Counter(names), []
+    for name in names:  # One layer may give several outputs.
+        free, count = name, 0
+        while free in unique or (count and taken[free]):
+            count += 1
+            free = f"{name}_{count}"
+        unique.append(free)
+    return unique
