@@ -64,8 +64,8 @@ def write(case, folder, format_name):
     model, inputs, expected = case()
     folder.mkdir()
     np.savez(folder / "inputs.npz", **inputs)
-    np.savez(folder / "expected.npz", **expected)
-    model(list(inputs.values()) if len(inputs) > 1 else inputs["image"])
+    order = model(list(inputs.values()) if len(inputs) > 1 else inputs["image"])
+    np.savez(folder / "expected.npz", **{name: expected[name] for name in order})
     options = {}
     if "boxes" in inputs and keras.backend.backend() == "jax":
         options["jax2tf_kwargs"] = {"polymorphic_shapes": [["images, ...", "boxes, 4", "boxes"]]}
