@@ -149,7 +149,8 @@ def test_unpooling_keeps_the_last_value_and_skips_an_index_out_of_range(sizes, m
 def test_regions_are_their_nodes(seed, tmp_path):
     rng, data_format = np.random.default_rng(seed), ["channels_first", "channels_last"][seed % 2]
     model, inputs = branches.random_regions(rng, data_format)
-    nodes = export(model, tmp_path / "m")
+    # Without a version the file is written twice, and slowly the first time.
+    nodes = export(model, tmp_path / "m", opset_version=None if seed else 16)
     for name, kinds in nodes.items():
         main = [kind for kind in kinds if kind not in ("Transpose", "Cast")]
         if name.startswith("pool"):
