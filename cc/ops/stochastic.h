@@ -150,7 +150,8 @@ struct WeightedMean {
   }
   template <class Site, class Real = typename Site::Real>
   TFOPS_KERNEL_CODE Real Share(const WindowTerms<Real>& terms, const Real& value) const {
-    const auto huge = terms.level < Site::Splat(0);
+    // A level of 0 has no slope, but twice a huge value would overflow and spoil the product.
+    const auto huge = terms.level <= Site::Splat(0);
     const Real own =
         Site::Select(huge, value * Site::Splat(1 / kHugeUnit<typename Site::Scalar>), value);
     return terms.slope * (own + (own - Site::Abs(terms.level)));

@@ -7,7 +7,7 @@ import keras
 
 from tfops._core import shapes
 from tfops._core.arrays import Array
-from tfops._core.framework import Framework
+from tfops._core.framework import Branch, Framework
 from tfops._core.op import Op
 from tfops._core.shapes import Size
 
@@ -47,8 +47,8 @@ class OnKeras(Framework):
     def draws(self, x: Array, shape_for: Callable[[Any], Sequence[Size]], seed: Any) -> Array:
         return keras.random.uniform(tuple(shape_for(tuple(x.shape))), dtype="float32", seed=seed)
 
-    def cond(self, flag: Array, if_true: Callable[[], Any], if_false: Callable[[], Any]) -> Any:
-        return keras.ops.cond(flag, if_true, if_false)
+    def cond(self, flag: Array, if_true: Branch, if_false: Branch, x: Array) -> Array:
+        return keras.ops.cond(flag, lambda: if_true(x), lambda: if_false(x))
 
 
 class Unsupported(OnKeras):
@@ -93,5 +93,5 @@ class Symbolic(OnKeras):
     def draws(self, x: Array, shape_for: Callable[[Any], Sequence[Size]], seed: Any) -> Array:
         return x  # Nothing looks at them.
 
-    def cond(self, flag: Array, if_true: Callable[[], Any], if_false: Callable[[], Any]) -> Any:
-        return if_false()
+    def cond(self, flag: Array, if_true: Branch, if_false: Branch, x: Array) -> Array:
+        return if_false(x)

@@ -49,6 +49,10 @@ def before_a_branch(loss, x, taken):
     return loss(x, lambda y: in_a_branch(lambda y: tf.reduce_sum(tf.sin(2 * y)), y, taken))
 
 
+# On a GPU, XLA fails on such a branch with any ops: see the last test.
+only_on_the_cpu = pytest.mark.parametrize("device", ["cpu"], indirect=True)
+
+
 def check(op, place, data_format, kernels):
     case = make_case(op, op.samples.small[0], "float32", data_format)
     function, x = case.function_of_x(), case.tensors()["x"]
@@ -72,10 +76,21 @@ def check(op, place, data_format, kernels):
     ("place", "data_format"),
     [
         (in_a_branch, "channels_last"),
-        (before_a_branch, "channels_first"),
         pytest.param(in_a_case, "channels_first", marks=pytest.mark.slow),
-        pytest.param(in_a_loop, "channels_last", marks=pytest.mark.slow),
         pytest.param(in_a_branch_in_a_loop, "channels_first", marks=pytest.mark.slow),
+    ],
+)
+@only_on_the_cpu
+def test_gradient_in_a_branch(op, place, data_format, device):
+    check(op, place, data_format, running_natively(device, least_launches(op, "xla", 2)))
+
+
+@each_op(NATIVE_OPS)
+@pytest.mark.parametrize(
+    ("place", "data_format"),
+    [
+        (before_a_branch, "channels_first"),
+        pytest.param(in_a_loop, "channels_last", marks=pytest.mark.slow),
     ],
 )
 def test_gradient(op, place, data_format, device):
@@ -84,11 +99,13 @@ def test_gradient(op, place, data_format, device):
 
 @each_op(NATIVE_OPS)
 @pytest.mark.slow
+@only_on_the_cpu
 def test_portable_gradient(op, device):
     check(op, in_a_branch, "channels_last", running_portable())
 
 
 @pytest.mark.parametrize("length", [3, pytest.param(10, marks=pytest.mark.slow)])
+@only_on_the_cpu
 def test_portable_maximum_over_the_edge(length, device):
     def run(x, taken):
         def loss(x):
@@ -135,3 +152,18 @@ def test_padding_keeps_a_size_that_does_depend_on_data(device):
 
     x = tf.constant([[[1.0], [-1.0], [2.0]]])
     np.testing.assert_allclose(compiled(run, x)(x, True), np.exp([1, 2]).sum(), 1e-6)
+
+
+@pytest.mark.gpu
+def test_xla_on_a_gpu_still_fails_on_a_branch_of_stock_ops():
+    """When this fails, the tests above can run on a GPU, and the rules can drop their limit."""
+
+    def run(x, taken):
+        def loss(x):
+            return tf.reduce_sum(tf.nn.avg_pool2d(2 * x, 2, 1, "VALID") ** 2)
+
+        return gradient(lambda x: in_a_branch(loss, x, taken), x)
+
+    x = tf.random.stateless_normal((1, 4, 5, 2), (0, 1))
+    with pytest.raises(tf.errors.OpError):
+        compiled(run, x)(x, True)

@@ -46,9 +46,9 @@ def test_the_samples_that_the_oracle_judges_reach_every_kernel(device):
         assert {f"{target}/{name}" for name in ran} == listed
 
 
-def expected_kernels(case, device, data_format):
+def expected_kernels(case, dtype, device, data_format):
     if case.op == "lrn":
-        return {"lrn/across"}
+        return {"lrn/five" if (device, dtype) == ("cpu", "float32") else "lrn/across"}
     if case.op == "pad":
         return {"pad/shift"}
     if device == "gpu":
@@ -72,7 +72,7 @@ def test_the_headline_cases_take_their_kernels(case, dtype, device, data_format)
     for target in kernels_of(device):
         with noting_kernels(target) as ran:
             both_passes(function, x)
-        assert ran == expected_kernels(case, device, data_format)
+        assert ran == expected_kernels(case, dtype, device, data_format)
 
 
 def test_the_counts_by_kernel_add_up_to_the_released_ones():

@@ -74,7 +74,7 @@ class Windows:
 
         table = math.prod(counts), math.prod(windows)
         self.real = real.reshape(table)
-        if not self.real.any(1).all():
+        if max(rates) > 1 and not self.real.any(1).all():
             raise ValueError("a window would hold no real cell")
         self.real_or_padding = counted.reshape(table)
         self.index = np.where(self.real, index.reshape(table), 0)

@@ -4,7 +4,7 @@ import abc
 import functools
 import inspect
 from collections.abc import Callable, Sequence
-from typing import Any, Concatenate, ParamSpec, TypeVar
+from typing import Any, Concatenate, ParamSpec, TypeAlias, TypeVar
 
 from tfops._core import arguments, dtypes, shapes
 from tfops._core.arrays import Array
@@ -17,6 +17,8 @@ _Function = TypeVar("_Function", bound=Callable[..., Any])
 
 DEFINITIONS: dict[str, Callable[..., Any]] = {}
 """Each op's function by name, with the framework as its first argument."""
+
+Branch: TypeAlias = Callable[[Array], Array]
 
 
 class Framework(abc.ABC):
@@ -54,8 +56,8 @@ class Framework(abc.ABC):
         """
 
     @abc.abstractmethod
-    def cond(self, flag: Array, if_true: Callable[[], Any], if_false: Callable[[], Any]) -> Any:
-        """Calls one of two functions, as a scalar bool tensor says."""
+    def cond(self, flag: Array, if_true: Branch, if_false: Branch, x: Array) -> Array:
+        """Applies one of two functions to `x`, as a scalar bool tensor says."""
 
     def next_seed(self, seed: Any) -> Any:
         """Turns what `parse_seed` has returned into the seed of this call's draws."""

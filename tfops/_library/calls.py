@@ -56,9 +56,10 @@ class Call:
         inputs: Sequence[TensorType],
     ) -> None:
         self._library, self._handle = core.library, c_void_p()
-        named = [(key.encode(), spell(value).encode()) for key, value in attributes]
+        named = [_Attribute(key.encode(), spell(value).encode()) for key, value in attributes]
         tensors = [
-            (dtype.encode(), len(shape), (c_int64 * len(shape))(*shape)) for dtype, shape in inputs
+            _Tensor(dtype.encode(), len(shape), (c_int64 * len(shape))(*shape))
+            for dtype, shape in inputs
         ]
         self._check(
             self._library.tfops_infer(

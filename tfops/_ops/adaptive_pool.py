@@ -312,4 +312,5 @@ def _first_maxima(xp: Arrays, values: Array, indices: Array) -> tuple[Array, Arr
     nan_or_zero = xp.sum(xp.where(nan, values, 0), 2)
     largest = xp.max(xp.where(~nan, values, 0), 2) + nan_or_zero
     candidates = xp.where(nan | (values == largest), indices, xp.max(indices, 2))
-    return largest, -xp.max(-candidates, 2)
+    # Of a plain negation TensorFlow would make a minimum, which a GPU lacks for int64.
+    return largest, -1 - xp.max(-1 - candidates, 2)

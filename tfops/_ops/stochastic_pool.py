@@ -66,15 +66,15 @@ def stochastic_pool(
         windows.pooled_shape(window, shapes.known(shape))
         return [shapes.not_negative(size) for size in window.pooled_sizes(shape)]
 
-    def sample() -> Array:
+    def sample(x: Array) -> Array:
         return framework.apply(Sample(window), x, framework.draws(x, draws_shape, seed))
 
-    def weighted_mean() -> Array:
+    def weighted_mean(x: Array) -> Array:
         return framework.apply(WeightedMean(window), x)
 
     if isinstance(training, bool):
-        return sample() if training else weighted_mean()
-    return framework.cond(training, sample, weighted_mean)
+        return sample(x) if training else weighted_mean(x)
+    return framework.cond(training, sample, weighted_mean, x)
 
 
 class Sample(pooling.Picking):

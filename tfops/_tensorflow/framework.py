@@ -6,9 +6,9 @@ from typing import Any
 import tensorflow as tf
 
 from tfops._core import arguments, replay, shapes
-from tfops._core.framework import Framework
+from tfops._core.framework import Branch, Framework
 from tfops._core.shapes import Size
-from tfops._tensorflow import forms, recompute, tensors
+from tfops._tensorflow import forms, internals, recompute, tensors
 from tfops._tensorflow.tensors import Tensor
 
 
@@ -21,7 +21,14 @@ class TensorFlow(Framework):
     known_shape = staticmethod(tensors.static_shape)
     with_rank = staticmethod(tensors.with_rank)
     is_tensor = staticmethod(tf.is_tensor)
-    cond = staticmethod(tf.cond)
+
+    def cond(self, flag: Tensor, if_true: Branch, if_false: Branch, x: Tensor) -> Tensor:
+        if x.shape.is_fully_defined() or not internals.is_for_xla():
+            return tf.cond(flag, lambda: if_true(x), lambda: if_false(x))
+        # On a GPU, XLA cannot compile the gradient of a branch that keeps tensors of unknown size.
+        # So both run, and the one that is not wanted gets zeros, which also stops its gradient.
+        zeros = tf.zeros_like(x)
+        return tf.where(flag, if_true(tf.where(flag, x, zeros)), if_false(tf.where(flag, zeros, x)))
 
     def dtype_name(self, x: Tensor) -> str:
         return x.dtype.name

@@ -49,7 +49,8 @@ def _of_forward(node: Any, dy: Tensor, *_: Any) -> list[Tensor | None]:
         kept = op.kept(arrays.ARRAYS, raw, inputs, outputs)
     else:
         kept = _beside(node, lambda: op.kept(arrays.ARRAYS, raw, inputs, outputs))
-    found = op.backward(raw, *_with_fixed_sizes(op, tf.convert_to_tensor(dy)), kept)
+    (dy,) = _with_fixed_sizes(op, tf.convert_to_tensor(dy))
+    found = op.backward(raw, dy, kept)
     return [*found, *[None] * (len(node.inputs) - len(found))]
 
 

@@ -67,17 +67,15 @@ def own_tapes() -> contextlib.AbstractContextManager[None]:
     return _required("eager.forwardprop_util", "This second derivative").push_forwardprop_state()
 
 
-def leaves_sizes_to_xla(x: Tensor) -> bool:
-    """Tells whether XLA will compile this graph, which lacks a size of `x` past the batch."""
-    if tf.executing_eagerly() or x.shape.rank is None or x.shape[1:].is_fully_defined():
-        return False
-    return is_for_xla()
-
-
 def is_for_xla() -> bool:
     """Tells whether XLA will compile the graph that is being traced."""
-    context = _private("ops.control_flow_util")
+    context = None if tf.executing_eagerly() else _private("ops.control_flow_util")
     return bool(context and context.GraphOrParentsInXlaContext(tf.compat.v1.get_default_graph()))
+
+
+def leaves_sizes_to_xla(x: Tensor) -> bool:
+    """Tells whether XLA will compile this graph, which lacks a size of `x` past the batch."""
+    return x.shape.rank is not None and not x.shape[1:].is_fully_defined() and is_for_xla()
 
 
 def with_sizes_at_bounds(x: Tensor) -> Tensor:

@@ -74,19 +74,39 @@ class XlaKernel : public tf::XlaOpKernel {
     // slower.
     const bool plain = op_.def().borders && (device_ == Device::kCuda || inputs[0].is_dynamic());
     if (!plain) return EmitCustomCall(context, inputs, shapes, call, scratch);
-    EmitPad(context);
+    EmitPad(context, inputs[0]);
     return absl::OkStatus();
   }
 
-  void EmitPad(tf::XlaOpKernelContext* context) const {
+  void EmitPad(tf::XlaOpKernelContext* context, const xla::Shape& shape) const {
+    xla::XlaBuilder* const builder = context->builder();
+    const xla::XlaOp input = context->Input(0);
+    const auto borders = op_.def().borders(op_.attributes());
     xla::PaddingConfig config;
-    for (const auto& [before, after] : op_.def().borders(op_.attributes())) {
+    Shape begin, end;
+    bool crops = false;
+    for (const auto& [before, after] : borders) {
       auto* const dim = config.add_dimensions();
       dim->set_edge_padding_low(before);
       dim->set_edge_padding_high(after);
+      end.push_back(shape.dimensions(begin.size()) + after);
+      begin.push_back(-before);
+      crops |= before + after < 0;
     }
-    const xla::XlaOp zero = xla::Zero(context->builder(), context->input_xla_type(0));
-    context->SetOutput(0, xla::Pad(context->Input(0), zero, config));
+    if (!crops) {
+      const xla::XlaOp zero = xla::Zero(builder, shape.element_type());
+      return context->SetOutput(0, xla::Pad(input, zero, config));
+    }
+    // On a GPU, a negative padding would forget a size that depends on data.
+    xla::XlaOp cropped = xla::Slice(input, begin, end, Shape(begin.size(), 1));
+    for (size_t dim = 0; dim < borders.size(); ++dim) {
+      if (!shape.is_dynamic_dimension(dim)) continue;
+      const auto change =
+          xla::ConstantR0<int32_t>(builder, borders[dim].first + borders[dim].second);
+      const xla::XlaOp size = xla::GetDimensionSize(input, dim) + change;
+      cropped = xla::SetDimensionSize(cropped, xla::Max(size, xla::Zero(builder, xla::S32)), dim);
+    }
+    context->SetOutput(0, cropped);
   }
 
   absl::Status EmitCustomCall(tf::XlaOpKernelContext* context,
