@@ -184,8 +184,9 @@ def test_xla_takes_a_number_of_boxes_that_depends_on_the_data(name, device):
     def run(x, boxes, images, keep):
         with tf.GradientTape() as tape:
             tape.watch(x)
-            kept = tf.boolean_mask(boxes, keep), tf.boolean_mask(images, keep)
-            y = getattr(ops, name)(x, *kept, 2, **FIRST)
+            # On a GPU, XLA cannot mask a vector of integers.
+            rois = tf.boolean_mask(tf.concat([tf.cast(images[:, None], "float32"), boxes], 1), keep)
+            y = getattr(ops, name)(x, rois[:, 1:], tf.cast(rois[:, 0], "int32"), 2, **FIRST)
         return y, tape.gradient(y, x, y + 1)
 
     expected = getattr(oracle, name)(X, boxes[keep], images[keep], 2, box_type=np.float32)

@@ -29,7 +29,9 @@ def test_results_and_gradients_agree(name, args, dtype, tolerance, device):
     for shape, size, scale in [((6, 3, 38, 70), 7, 1 / 16), ((9, 8, 9, 5), (2, 3), 0.3)]:
         x = rng.normal(size=shape).astype(dtype)
         boxes, images = random_boxes(sample(shape, spatial_scale=scale), rng).values()
-        boxes = (boxes + rng.uniform(-0.1, 0.1, boxes.shape) * (scale == 0.3)).astype(dtype)
+        # Fifths are not exact, so torchvision's rounding can push a sample off the image's edge.
+        rounds = scale == 0.3 or args.get("sampling_ratio") == 5
+        boxes = (boxes + rng.uniform(-0.1, 0.1, boxes.shape) * rounds).astype(dtype)
         theirs = torch.tensor(x, requires_grad=True)
         rois = torch.tensor(np.column_stack([images, boxes]).astype(dtype))
         expected = getattr(torchvision.ops, name)(theirs, rois, size, scale, **args)

@@ -30,6 +30,7 @@ def turn_tf32_on():
     if keras.config.backend() == "jax":
         import jax
 
+        jax.config.update("jax_default_matmul_precision", None)
         return lambda: {jax.config.jax_default_matmul_precision != "highest"}
     import torch
 
