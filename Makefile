@@ -22,7 +22,7 @@ CC_SOURCES = $(shell find cc -name '*.h' -o -name '*.cc' -o -name '*.cu' -o -nam
 
 .DEFAULT_GOAL := help
 .NOTPARALLEL:
-.PHONY: help build demo test test-gpu lint format sanitize bench wheel test-matrix clean core binding
+.PHONY: help build demo test test-slow test-gpu lint format sanitize bench wheel test-matrix clean core binding
 
 help: ## List the targets
 	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "make %-12s %s\n", $$1, $$2 }' Makefile
@@ -60,10 +60,10 @@ CONFIGURE = $(CMAKE) -S . -G Ninja --log-level=WARNING \
 	'-DCMAKE_CXX_COMPILER_LAUNCHER=$(CCACHE)' '-DCMAKE_CUDA_COMPILER_LAUNCHER=$(CCACHE)'
 BUILD_BINDING = CXX='$(strip $(CCACHE) $(CXX))' $(RUN) -m tfops build
 
-# Without a GPU the CUDA code cannot run: only `build` and `lint` compile it, for one architecture.
+# Without a GPU the CUDA code cannot run: only `build` compiles it, for one architecture.
 ARCHITECTURES = $(or $(CUDAARCHS),$(if $(HAS_GPU),,90))
-build lint: TFOPS_CUDA ?= AUTO
-demo test test-gpu bench: TFOPS_CUDA ?= $(if $(HAS_GPU)$(wildcard build/core/build.ninja),,OFF)
+build: TFOPS_CUDA ?= AUTO
+demo test test-gpu bench lint: TFOPS_CUDA ?= $(if $(HAS_GPU)$(wildcard build/core/build.ninja),,OFF)
 lint: TFOPS_WERROR = ON
 
 # For recipes that run after `core`. A framework would choose a GPU that the core has no kernels for.
@@ -91,6 +91,14 @@ build/binding-has-no-warnings: $(wildcard cc/bindings/*/* cc/core/*.h) | core $(
 	$(BUILD_BINDING) --framework jax --werror
 	@touch $@
 
+# The warnings come from nvcc's front end, which takes a quarter of the time of a whole compilation.
+build/cuda-has-no-warnings: $(filter-out cc/cpu/% cc/bindings/% cc/checks/%,$(CC_SOURCES))
+	@mkdir -p build/cuda-syntax
+	find cc/cuda -name '*.cu' | xargs -n 1 -P "$$(nproc)" nvcc -c -fdevice-syntax-only -std=c++17 \
+		-arch=sm_90 -Icc '-DTFOPS_CUDA_ARCHITECTURES="90"' -odir build/cuda-syntax \
+		-Werror=all-warnings -Xcompiler=-Wall,-Wextra,-Werror
+	@touch $@
+
 # ---- Using and checking the project --------------------------------------------------------------
 
 demo: $(call extras,examples) binding ## Train a small net on the native kernels (flags: ARGS=)
@@ -99,6 +107,9 @@ demo: $(call extras,examples) binding ## Train a small net on the native kernels
 test: $(call extras,test) binding ## Run the tests, on all three backends (pytest's flags: ARGS=)
 	$(RUN_NATIVE) -m pytest $(ARGS)
 
+test-slow: ## Run the tests, with the exhaustive sweeps and the long ones
+	$(MAKE) --no-print-directory test ARGS='--slow $(ARGS)'
+
 test-gpu: $(call extras,test) binding ## Run the tests, and fail if there is no GPU
 	$(RUN_NATIVE) -m pytest --require-gpu $(ARGS)
 
@@ -106,6 +117,8 @@ bench: $(call extras,bench) binding ## Run the benchmark (flags: ARGS=)
 	$(RUN_NATIVE) -m benchmarks $(ARGS)
 
 lint: $(call extras,lint) core build/binding-has-no-warnings ## Check style, types and warnings
+	$(if $(shell command -v nvcc),$(MAKE) --no-print-directory build/cuda-has-no-warnings,\
+		@echo 'There is no nvcc, so the CUDA code is not checked for warnings.')
 	$(RUN) -m ruff check .
 	$(RUN) -m ruff format --check .
 	$(RUN) -m mypy

@@ -151,6 +151,7 @@ def test_a_rematerialized_layer_gives_the_stock_results():
 
 
 @pytest.mark.parametrize("jit_compile", [False, True] if BACKEND == "tensorflow" else ["auto"])
+@pytest.mark.slow
 def test_training_goes_on_as_if_nothing_had_changed(jit_compile):
     plain, model = small_net(jit_compile=jit_compile), small_net(jit_compile=jit_compile)
     counts = []

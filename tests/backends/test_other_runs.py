@@ -5,7 +5,7 @@ import os
 
 import pytest
 
-from tests.conftest import ON_REQUEST
+from tests.conftest import ON_REQUEST, TESTS
 from tests.support.process import run_python
 
 
@@ -18,6 +18,9 @@ def test_the_run_on(backend, request, tmp_path, monkeypatch):
     if workers := os.environ.get("PYTEST_XDIST_WORKER_COUNT"):
         # They share the cores with this run's.
         given += ["-n", int(workers) // 4]
+    if "--slow" not in given:
+        shared = [TESTS / f"backends/test_{name}.py" for name in ("table", "layers")]
+        given += [*shared, TESTS / backend]
     for name in [name for name in os.environ if name.startswith("PYTEST_")]:
         monkeypatch.delenv(name)
     result = run_python(

@@ -9,6 +9,7 @@ from tests.support.process import run_python, seeing_only
 
 @pytest.mark.parametrize("backend", ["tensorflow", "jax", "torch"])
 @pytest.mark.parametrize("where", ["cpu", pytest.param("gpu", marks=pytest.mark.gpu)])
+@pytest.mark.slow
 def test_backend(backend, where, tmp_path, monkeypatch):
     if not importlib.util.find_spec(backend):
         pytest.skip(f"needs {backend}")

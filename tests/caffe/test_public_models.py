@@ -94,6 +94,7 @@ def test_mean():
 
 
 @pytest.mark.skipif(not Path("/proc/self/status").exists(), reason="needs Linux")
+@pytest.mark.slow
 def test_alexnet_loads_in_little_time_and_memory(tmp_path):
     net = MODELS / "alexnet/deploy.prototxt"
     layers = caffe.inspect(net).layers

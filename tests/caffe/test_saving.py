@@ -50,6 +50,7 @@ def outputs_in(folder, layout):
 
 
 @both_layouts
+@pytest.mark.slow
 def test_safe_reload_after_importing_only_keras_layers(layout, load, tmp_path):
     model, expected = every_layer(load, tmp_path / "all", layout)
     model.save(tmp_path / "all/model.keras")
@@ -71,6 +72,7 @@ def test_other_backends(backend, load, tmp_path):
 
 @both_layouts
 @pytest.mark.parametrize("kind", NEEDS)
+@pytest.mark.slow
 def test_exports_run_without_this_package(kind, layout, load, tmp_path):
     for module in NEEDS[kind]:
         pytest.importorskip(module)

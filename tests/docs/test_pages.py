@@ -10,6 +10,8 @@ from tests.docs import reader
 from tests.docs.pages import PAGES, Block, compiled, python_blocks
 from tests.support.process import run_python, seeing_only
 
+EVERY_RUN = ("README.md", "functions.md")
+
 
 def blocks_of(page):
     return python_blocks(page.read_text(encoding="utf-8"))
@@ -19,7 +21,15 @@ def each_page(pages):
     return pytest.mark.parametrize("page", pages, ids=lambda page: page.name)
 
 
-@each_page([page for page in PAGES if any(block.runs for block in blocks_of(page))])
+# Each page takes a process of its own.
+@pytest.mark.parametrize(
+    "page",
+    [
+        pytest.param(page, id=page.name, marks=() if page.name in EVERY_RUN else pytest.mark.slow)
+        for page in PAGES
+        if any(block.runs for block in blocks_of(page))
+    ],
+)
 def test_the_examples_run(page, tmp_path):
     run_python("-m", __name__, page, cwd=tmp_path, env=seeing_only("cpu"))
     if missing := reader.missing_packages("".join(b.code for b in blocks_of(page) if b.runs)):

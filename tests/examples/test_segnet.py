@@ -7,6 +7,7 @@ import pytest
 from tests.support.kernels import counting_launches
 
 
+@pytest.mark.slow
 def test_it_learns_to_segment_images_of_a_size_it_has_not_seen(example, capsys):
     pytest.importorskip("sklearn")
     with counting_launches() as launches:

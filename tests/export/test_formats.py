@@ -134,6 +134,7 @@ def test_other_backends_export_too(backend, format_name, tmp_path):
         pytest.param(3, "channels_first", marks=pytest.mark.slow),
     ],
 )
+@pytest.mark.slow
 def test_onnx_from_pytorch_is_right_for_free_sizes_without_tensorflow(rank, data_format, tmp_path):
     for package in ("torch", "onnx", "onnxruntime"):
         if importlib.util.find_spec(package) is None:

@@ -29,7 +29,7 @@ def imported_on_import(package):
 
 
 def test_every_package_that_a_module_needs_is_declared():
-    own = {"tfops", "keras_layers"}
+    own = {"tfops", "keras_layers", "caffe_to_keras"}
     imported = {name for package in own for name in imported_on_import(package)}
     needed = {"protobuf" if name == "google" else name for name in imported}
     extras = PROJECT["optional-dependencies"]

@@ -38,6 +38,7 @@ def assert_all_differ(samples):
 
 
 @pytest.mark.parametrize("kind", ["cpu", pytest.param("gpu", marks=pytest.mark.gpu)])
+@pytest.mark.slow
 def test_two_logical_devices(kind, on_one_device, tmp_path):
     # TensorFlow cannot both split a GPU and let its memory grow.
     environment = WITHOUT_GPU if kind == "cpu" else {"TF_FORCE_GPU_ALLOW_GROWTH": "false"}
@@ -49,6 +50,7 @@ def test_two_logical_devices(kind, on_one_device, tmp_path):
     assert_all_differ(results["samples"])
 
 
+@pytest.mark.slow
 def test_two_workers(example, on_one_device, tmp_path):
     assert example.launch([sys.executable, "-m", on_replicas.__name__, tmp_path], 2) == 0
     for worker in range(2):
@@ -66,6 +68,7 @@ def test_a_failed_worker_ends_the_others(example):
     assert example.launch([sys.executable, "-c", program], 2) == 3
 
 
+@pytest.mark.slow
 def test_the_example_trains_one_model_on_two_workers():
     pytest.importorskip("sklearn")
     result = run_python("examples/multi_worker.py", "--epochs", 4, env=WITHOUT_GPU, timeout=300)

@@ -223,4 +223,4 @@ def test_the_oracle_imports_nothing_of_ours():
             imported |= {alias.name for alias in node.names}
         elif isinstance(node, ast.ImportFrom):
             imported.add(node.module)
-    assert imported == {"math", "collections.abc", "typing", "numpy"}
+    assert imported == {"collections.abc", "fractions", "itertools", "math", "numpy", "typing"}

@@ -139,6 +139,7 @@ def print_measurements(device):
 
 
 @pytest.mark.skipif(not hasattr(ctypes.CDLL(None), "mallinfo2"), reason="needs glibc 2.33")
+@pytest.mark.slow
 def test_a_tape_keeps_no_more_and_memory_is_flat_over_ten_thousand_steps(device):
     # A process of its own has no other test's garbage. oneDNN's allocator hides what is freed.
     env = {"TF_ENABLE_ONEDNN_OPTS": "0", **seeing_only(device)}

@@ -29,6 +29,7 @@ assert "keras_layers" not in sys.modules
 
 
 @pytest.mark.parametrize("backend", ["jax", "torch"])
+@pytest.mark.slow
 def test_the_layers_need_no_tensorflow_on_another_backend(backend):
     if importlib.util.find_spec(backend) is None:
         pytest.skip(f"needs {backend}")
