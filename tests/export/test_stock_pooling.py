@@ -30,6 +30,7 @@ def random_case(rng):
 
 
 @pytest.mark.parametrize("known_sizes", [True, False])
+@pytest.mark.slow
 def test_random_windows(known_sizes):
     rng = np.random.default_rng(0)
     for _ in range(60 if known_sizes else 15):

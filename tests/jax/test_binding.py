@@ -15,6 +15,8 @@ from tfops._jax import binding
 PROGRAM = """
 import json, sys, warnings
 sys.modules["tensorflow"] = None
+# An editable install would hide the copy of the package in the working folder.
+sys.meta_path[:] = [each for each in sys.meta_path if "_editable_" not in type(each).__module__]
 import jax, jax.numpy as jnp
 {before}
 with warnings.catch_warnings(record=True) as caught:

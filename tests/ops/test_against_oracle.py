@@ -42,6 +42,7 @@ def core_cases(op, dtype, data_format):
 @each_op()
 @each_dtype
 @each_mode
+@pytest.mark.slow
 def test_every_mode(op, dtype, data_format, device, mode):
     check_on_every_kernel(core_cases(op, dtype, data_format), device, mode)
 

@@ -92,12 +92,14 @@ def test_second_derivative(op, data_format, device, mode):
 
 @each_op()
 @each_mode
+@pytest.mark.slow
 def test_forward_mode(op, data_format, device, mode):
     for p in problems(op, data_format, mode):
         check_derivative(p, mode, forward_mode, p.function, lambda x, p=p: p.reference(x).y)
 
 
 @each_op(always=True)
+@pytest.mark.slow
 def test_forward_over_reverse(op, device):
     (p,) = problems(op, "channels_last", "graph")
     check_derivative(p, "eager", forward_mode, p.loss_gradient, p.reference_loss_gradient)
