@@ -55,7 +55,7 @@ def accelerate(
     if verbose and enable:
         print(report.table(model, verdicts, HOST.caveat(expected) if expected else None))
     elif verbose:
-        print(report.undone(model, len(changed)))
+        print(report.undone(model))
     return model
 
 

@@ -6,6 +6,7 @@ import keras
 
 from keras_layers._accelerate import rules, stock
 from keras_layers._accelerate.host import HOST
+from keras_layers._backend import NAME
 from keras_layers._base import Tensor
 
 
@@ -46,7 +47,8 @@ def attach(layer: keras.Layer, in_exports: bool) -> bool:
     if kind is None or (own is not None and own.in_exports == in_exports):
         return False
     vars(layer)["call"] = _Call(layer, kind, in_exports)
-    _pass_training(layer, wanted=True)
+    # In a graph, TensorFlow cannot rematerialize a call that has keywords.
+    _pass_training(layer, wanted=not (NAME == "tensorflow" and layer._remat_mode))
     return True
 
 

@@ -36,9 +36,9 @@ def table(model: keras.Model, verdicts: Sequence[Verdict], caveat: str | None) -
     return "\n".join([title, *lines])
 
 
-def undone(model: keras.Model, count: int) -> str:
+def undone(model: keras.Model) -> str:
     """Returns the report of `enable=False`."""
-    return f"{model.name}: {count} layer(s) back on stock ops."
+    return f"{model.name}: every layer is back on its stock op."
 
 
 def _listed(names: Sequence[str]) -> str:

@@ -6,6 +6,7 @@ from typing import Any
 import keras
 
 from keras_layers import ops
+from keras_layers._backend import KERAS_VERSION, NAME
 from keras_layers._base import Tensor, check_arguments
 from tfops._core import shapes
 
@@ -49,6 +50,8 @@ class Kind:
         # Each backend makes something else of "SAME".
         if self.family == WINDOW and layer.padding not in ("valid", "same"):
             return f"padding={layer.padding!r} is neither 'valid' nor 'same'"
+        if self.family == WINDOW and self.is_average and _may_repeat_edges(layer):
+            return "before 3.16, Keras on PyTorch repeats the edge where padding is uneven"
         try:
             check_arguments(self.function, self.spatial_rank + 2, **self._settings(layer))
         except (TypeError, ValueError) as error:
@@ -69,6 +72,12 @@ class Kind:
 
     def _settings(self, layer: keras.Layer) -> dict[str, Any]:
         return {name: getattr(layer, name) for name in _SETTINGS[self.family]}
+
+
+def _may_repeat_edges(layer: keras.Layer) -> bool:
+    axes = zip(layer.pool_size, layer.strides, strict=True)
+    is_even = all(length == 1 or (length % 2 and stride == 1) for length, stride in axes)
+    return NAME == "torch" and KERAS_VERSION < (3, 16) and layer.padding == "same" and not is_even
 
 
 _KINDS = [

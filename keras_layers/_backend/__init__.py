@@ -9,6 +9,7 @@ from keras_layers._backend.generic import Symbolic, Unsupported
 from tfops._core.framework import Framework
 
 NAME: str = keras.backend.backend()
+KERAS_VERSION = tuple(map(int, keras.__version__.split(".")[:2]))
 
 FRAMEWORK: Framework = (
     importlib.import_module(f"{__name__}.on_{NAME}").FRAMEWORK

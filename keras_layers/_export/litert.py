@@ -6,6 +6,7 @@ from typing import Any
 
 import keras
 
+from keras_layers._backend import KERAS_VERSION
 from keras_layers._export import outputs, tracing
 from keras_layers._export.request import Request
 from tfops._core import kernels, targets
@@ -21,7 +22,7 @@ def write(request: Request, file: Path) -> None:
 
 
 def _default_options() -> dict[str, Any]:
-    if tuple(map(int, keras.__version__.split(".")[:2])) < (3, 13):
+    if KERAS_VERSION < (3, 13):
         raise ImportError(f"Export to LiteRT needs Keras 3.13 or later, not {keras.__version__}.")
     if keras.backend.backend() != "tensorflow":
         return {}

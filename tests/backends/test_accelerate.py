@@ -90,7 +90,16 @@ def test_windows_give_the_stock_results(name, rank, data_format):
     x = random(2, *(7, 6, 5, 4)[: rank + 1])
     padding = "valid" if (rank == 2) == (data_format == "channels_first") else "same"
     layer = getattr(layers, f"{name}{rank}D")((3, 2, 4)[:rank], 2, padding, data_format)
-    check(alone(layer, x.shape[1:]), x, calls=1)
+    repeats = BACKEND == "torch" and stock.KERAS_VERSION < (3, 16) and padding == "same"
+    check(alone(layer, x.shape[1:]), x, calls=not (repeats and name == "AveragePooling"))
+
+
+@pytest.mark.skipif(BACKEND != "torch", reason="Keras's other backends never repeated the edge")
+def test_an_average_that_an_older_keras_pads_unevenly_is_left(monkeypatch):
+    monkeypatch.setattr(stock, "KERAS_VERSION", (3, 15))
+    windows = [(3, 2, "same"), (2, 1, "same"), (3, 1, "same"), (3, 2, "valid")]
+    for window, calls in zip(windows, (0, 0, 1, 1), strict=True):
+        check(alone(layers.AveragePooling2D(*window), (8, 8, 2)), X, calls)
 
 
 @pytest.mark.parametrize("name", ["AdaptiveMaxPooling2D", "AdaptiveAveragePooling2D"])
@@ -147,6 +156,21 @@ def test_a_rematerialized_layer_gives_the_stock_results():
     expected, _ = both_passes(model, X)
     actual, count = both_passes(accelerate(model, verbose=False), X)
     assert_same(actual, expected)
+    assert count or has_gpu()
+
+
+def test_a_rematerialized_layer_still_trains():
+    def trained(enable):
+        with keras.RematScope("full"):
+            pool = layers.MaxPooling2D(3, 2)
+        scale = layers.Conv2D(1, 1, kernel_initializer="ones")
+        model = keras.Sequential([keras.Input((8, 8, 2)), scale, pool])
+        model.compile("sgd", "mse")
+        accelerate(model, enable=enable, verbose=False).train_on_batch(X, random(4, 3, 3, 1))
+        return model.get_weights()
+
+    actual, count = launches(lambda: trained(True))
+    assert_same(actual, trained(False))
     assert count or has_gpu()
 
 
@@ -254,7 +278,7 @@ def test_the_table_says_what_was_left_and_why(capsys):
         "top GlobalMaxPooling2D stock stock Keras shares its gradient among equal maxima",
     ]
     accelerate(model, enable=False)
-    assert "3 layer(s) back on stock ops" in capsys.readouterr().out
+    assert "every layer is back on its stock op" in capsys.readouterr().out
 
 
 def test_without_native_kernels_nothing_changes(monkeypatch, capsys):
@@ -314,6 +338,7 @@ def test_bad_arguments_are_refused(arguments, message):
 # One of each family, with the least side that it takes.
 APPLICATIONS = {
     "VGG16": 32,
+    "VGG19": 32,
     "ResNet50": 32,
     "ResNet50V2": 32,
     "InceptionV3": 75,
