@@ -145,6 +145,28 @@ def test_unpooling_keeps_the_last_value_and_skips_an_index_out_of_range(sizes, m
     np.testing.assert_allclose(actual, expected.reshape(2, 3, 6, 7), 1e-6)
 
 
+@pytest.mark.parametrize("sizes", [(8, 11), (None, None)])
+def test_unpooling_that_undoes_a_pooling_is_its_node(sizes, tmp_path):
+    def undone(like=lambda x: x, **window):
+        def branch(x):
+            y, indices = keras_layers.MaxPooling2D(**window, return_indices=True, **FIRST)(x)
+            return keras_layers.MaxUnpooling2D(**FIRST)([keras.ops.abs(y), indices, like(x)])
+
+        return branch
+
+    layers = {
+        "halves": undone(pool_size=2),
+        "overlaps": undone(**CAFFE_WINDOW, padding=1),
+        "grows": undone(pool_size=2, strides=1, padding=1),
+        "wider": undone(keras_layers.ZeroPadding2D(1, **FIRST), pool_size=2),
+    }
+    model = branches.model_of(layers, sizes, **FIRST)
+    nodes = export(model, tmp_path / "m")
+    for name in ("halves", "overlaps"):
+        assert sorted(nodes[name]) == ["Abs", "MaxPool", "MaxUnpool", *["Shape"] * (None in sizes)]
+    branches.assert_agrees(model, tmp_path / "m", "onnx", images(sizes=(8, 11), **FIRST))
+
+
 @pytest.mark.parametrize("seed", [0, *(pytest.param(n, marks=pytest.mark.slow) for n in (1, 2, 3))])
 def test_regions_are_their_nodes(seed, tmp_path):
     rng, data_format = np.random.default_rng(seed), ["channels_first", "channels_last"][seed % 2]

@@ -3,7 +3,7 @@
 import abc
 import contextvars
 from collections.abc import Callable, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -18,6 +18,18 @@ LATER_DOMAIN = "tfops.later"
 
 missed_opsets: contextvars.ContextVar[set[int]] = contextvars.ContextVar("tfops_missed_opsets")
 """Where an exporter has set it, collects the versions in which an op would have had a node."""
+
+
+class Picks(NamedTuple):
+    """What a MaxPool node has picked from `x`, which is in the model's layout."""
+
+    x: Array
+    data_format: str
+    addresses: Array
+    """The node's own indices, which count through the whole array with its channels first."""
+
+    shape: Array
+    """The shape of that array."""
 
 
 class OnnxArrays(Arrays):
@@ -47,6 +59,13 @@ class OnnxArrays(Arrays):
         """Returns the one result of a node. Python's integers, and lists of them, become int64."""
         arrays = [np.array(x, np.int64) if isinstance(x, int | list) else x for x in inputs]
         return self.record(kind, arrays, shape, attributes, with_indices=False)[0]
+
+    def note_picks(self, indices: Array, x: Array, data_format: str, addresses: Array) -> None:
+        """Notes that `indices` are the `addresses` that a MaxPool node has picked from `x`."""
+
+    def picks(self, indices: Array, sizes: Sequence[Size], data_format: str) -> Picks | None:
+        """Returns what was noted of `indices`, if they are known to be for these sizes and layout."""
+        return None
 
     def has_opset(self, version: int) -> bool:
         """Tells whether the file has this version. Ask last, as the answer no may get it raised."""

@@ -95,11 +95,16 @@ class _Maximum(pooling.Pooling):
         if settings is None:
             return None
         shape = onnx_pooling.result_shape(xp, x, window)
-        y, *indices = xp.record("MaxPool", [first], shape, settings, self.return_indices)
-        if indices:  # ONNX counts through the whole array.
-            plane = math.prod(map(xp.as_addresses, xp.shape(first)[2:]))
-            indices = [xp.node("Mod", *indices, plane, shape=shape)]
-        return tuple(xp.in_layout(each, window.data_format) for each in (y, *indices))
+        y, *addresses = xp.record("MaxPool", [first], shape, settings, self.return_indices)
+        y = xp.in_layout(y, window.data_format)
+        if not addresses:
+            return (y,)
+        plane = math.prod(map(xp.as_addresses, xp.shape(first)[2:]))
+        indices = xp.in_layout(xp.node("Mod", *addresses, plane, shape=shape), window.data_format)
+        # MaxUnpool refuses a result smaller than its input, which more padding would lead to.
+        if all(axis.same or axis.before + axis.after < axis.span for axis in window.axes):
+            xp.note_picks(indices, x, window.data_format, *addresses)
+        return y, indices
 
     def as_litert(self, xp: LiteRtArrays, inputs: Tensors) -> Tensors | None:
         (x,) = inputs

@@ -10,7 +10,7 @@ import numpy as np
 from tfops._core import arguments, hints, planes, shapes, windows
 from tfops._core.arrays import Array, Arrays, ExportArrays
 from tfops._core.framework import Framework, op_function
-from tfops._core.onnx import OnnxArrays
+from tfops._core.onnx import OnnxArrays, Picks
 from tfops._core.op import Input, Node, Op, Raw, RawNames, Tensors
 from tfops._core.shapes import Shape, Size
 
@@ -121,7 +121,10 @@ class MaxUnpool(Op):
 
     def as_onnx(self, xp: OnnxArrays, inputs: Tensors) -> Tensors:
         y, indices = (xp.channels_first(each, self.data_format) for each in inputs)
-        unpooled = _unpool_node(xp, y, xp.as_addresses(indices), self.output_size)
+        if picks := xp.picks(inputs[1], self.output_size, self.data_format):
+            unpooled = _undo_node(xp, y, picks, self.output_size)
+        else:
+            unpooled = _unpool_node(xp, y, xp.as_addresses(indices), self.output_size)
         return (xp.in_layout(unpooled, self.data_format),)
 
     def forward(self, xp: Arrays, raw: Raw, inputs: Tensors, *, keep: bool) -> Tensors:
@@ -178,18 +181,33 @@ def _unpool(
     return xp.cast_like(x, y)
 
 
+def _undo_node(xp: OnnxArrays, y: Array, picks: Picks, output_size: Sequence[Size]) -> Array:
+    """Runs MaxUnpool on a MaxPool's own indices, which need neither renumbering nor a check."""
+    shape = (*xp.shape(y)[:2], *output_size)
+    if window := _implying(xp.shape(y)[2:], output_size):
+        return xp.node("MaxUnpool", y, picks.addresses, shape=shape, **window)
+    ones = [1] * len(output_size)
+    return xp.node("MaxUnpool", y, picks.addresses, picks.shape, shape=shape, kernel_shape=ones)
+
+
+def _implying(sizes: Sequence[Size], output_size: Sequence[Size]) -> dict[str, list[int]] | None:
+    """Returns a window that implies the result's size, as runtimes disagree on `output_shape`."""
+    axes = list(zip(sizes, output_size, strict=True))
+    if not all(shapes.is_static(size) and shapes.is_static(n) and size <= n for size, n in axes):
+        return None
+    return {
+        "kernel_shape": [n - (size - 1) * (n // size) for size, n in axes],
+        "strides": [n // size for size, n in axes],
+    }
+
+
 def _unpool_node(xp: OnnxArrays, y: Array, indices: Array, output_size: Sequence[Size]) -> Array:
     """Runs MaxUnpool on planes with spare cells at the end, which take any index out of range."""
     batch, channels, *sizes = xp.shape(y)
     plane, room = math.prod(output_size), [output_size[0] + 1, *output_size[1:]]
-    axes = list(zip(sizes, room, strict=True))
-    if all(map(shapes.is_static, (*sizes, *room))) and all(size <= n for size, n in axes):
-        # A window that implies the size, since runtimes disagree on `output_shape`.
-        strides = [n // size for size, n in axes]
-        lengths = [n - (size - 1) * (n // size) for size, n in axes]
+    if window := _implying(sizes, room):
         addresses = _addresses(xp, indices, plane, math.prod(room))
-        shape = (batch, channels, *room)
-        x = xp.node("MaxUnpool", y, addresses, shape=shape, kernel_shape=lengths, strides=strides)
+        x = xp.node("MaxUnpool", y, addresses, shape=(batch, channels, *room), **window)
         return xp.slice(x, 2, 0, output_size[0])
     flat = (batch, channels, math.prod(sizes))
     shape = (batch, channels, plane + flat[2])  # The node refuses a result smaller than its input.

@@ -7,20 +7,21 @@ takes any tensors, no optimizer looks into it, and tf2onnx has no rule of its ow
 import functools
 import json
 import logging
-from collections.abc import Sequence
+from collections.abc import Hashable, Sequence
 from typing import Any
 
 import tensorflow as tf
 
 from tfops._core import shapes
 from tfops._core.arrays import Array
-from tfops._core.onnx import LATER_DOMAIN, OnnxArrays
+from tfops._core.onnx import LATER_DOMAIN, OnnxArrays, Picks
 from tfops._core.shapes import Size
 from tfops._tensorflow.arrays import TensorFlowExportArrays
 
 _CARRIER = "PyFuncStateless"
 _PREFIX = "tfops onnx "
 _NAME_PREFIX = "onnx_"
+_PICKS = "_tfops_picks"
 
 
 class TensorFlowOnnxArrays(TensorFlowExportArrays, OnnxArrays):
@@ -54,6 +55,30 @@ class TensorFlowOnnxArrays(TensorFlowExportArrays, OnnxArrays):
         for result in results:
             result.set_shape(known)
         return tuple(tf.ensure_shape(result, known) for result in results)
+
+    def note_picks(self, indices: Array, x: Array, data_format: str, addresses: Array) -> None:
+        shape = tf.shape(self.channels_first(x, data_format), tf.int64)
+        setattr(indices, _PICKS, Picks(x, data_format, addresses, shape))
+
+    def picks(self, indices: Array, sizes: Sequence[Size], data_format: str) -> Picks | None:
+        picks = getattr(indices, _PICKS, None)
+        if picks is None or picks.data_format != data_format:
+            return None
+        pooled = shapes.spatial_sizes(self.shape(picks.x), data_format)
+        return picks if list(map(_meaning, pooled)) == list(map(_meaning, sizes)) else None
+
+
+def _meaning(size: Any) -> Hashable:
+    """Returns a key that two sizes share only if they are equal for every input."""
+    if shapes.is_static(size):
+        return size
+    if size.op.type == "StridedSlice" and (shape := size.op.inputs[0]).op.type == "Shape":
+        x, axis = shape.op.inputs[0], tf.get_static_value(size.op.inputs[1])
+        while x.op.type == "Cast":
+            x = x.op.inputs[0]
+        if axis is not None:
+            return x.graph, x.name, *axis.tolist()
+    return size.graph, size.name
 
 
 @functools.cache
