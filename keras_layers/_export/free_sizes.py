@@ -7,7 +7,7 @@ Keras's own do for "same" padding with a stride, leaves the result for 1 in the 
 import contextlib
 import math
 import warnings
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -16,7 +16,7 @@ import numpy as np
 import torch
 from onnx.reference import ReferenceEvaluator
 
-from keras_layers._export import tracing
+from keras_layers._export import outputs, tracing
 from keras_layers._export.request import Request
 
 # The size of each axis, should it be free. 32 suits nets that halve their input again and again,
@@ -83,17 +83,8 @@ def _run(model: keras.Model, signature: Any, sizes: Sequence[int]) -> _Run:
         inputs[getattr(spec, "name", None) or f"input_{i}"] = values
     tensors = [keras.ops.convert_to_tensor(x) for x in inputs.values()]
     with tracing.leaving_as_it_is(model), torch.no_grad():
-        outputs = model.eval()(*keras.tree.pack_sequence_as(signature, tensors))
-    return _Run(inputs, list(_in_file_order(outputs)))
-
-
-def _in_file_order(outputs: Any) -> Iterator[np.ndarray]:
-    """Flattens as PyTorch does. `keras.tree` would sort a dict."""
-    if isinstance(outputs, Mapping | Sequence):
-        for item in outputs.values() if isinstance(outputs, Mapping) else outputs:
-            yield from _in_file_order(item)
-    elif outputs is not None:
-        yield keras.ops.convert_to_numpy(outputs)
+        results = model.eval()(*keras.tree.pack_sequence_as(signature, tensors))
+    return _Run(inputs, [keras.ops.convert_to_numpy(y) for _, y in outputs.flattened(results)])
 
 
 def _error(file: Path, run: _Run) -> float:

@@ -12,11 +12,12 @@ import numpy as np
 from keras_layers._export import outputs, signatures, tracing
 from keras_layers._export.request import Request
 from tfops._core import kernels, targets
-from tfops._core.onnx import LATER_DOMAIN, missed_opsets
+from tfops._core.onnx import LATER_DOMAIN, OLDEST_OPSET, missed_opsets
 
 _MAX_BYTES = 2**31 - 1  # Of one protocol buffer.
 # tf2onnx stops at version 18. The next only adds types and attributes, so a label will do.
 _RELABELLED_OPSET, _ITS_IR_VERSION = 19, 9
+_EARLY_OPSETS = range(OLDEST_OPSET)
 
 
 def write(request: Request, file: Path) -> None:
@@ -40,6 +41,8 @@ def write(request: Request, file: Path) -> None:
                 named.run(file, "onnx")
         else:
             _write_nodes(named, file)
+    if backend == "torch" and (opset := request.options.get("opset_version")) in _EARLY_OPSETS:
+        _check_types(file, opset)
     if names:
         _rename_outputs(file, names)
 
@@ -78,6 +81,7 @@ def _rename_outputs(file: Path, names: list[str]) -> None:
             f"In an ONNX file, an output cannot have the name of an input, as {taken[0]!r} would. "
             f"Give other `output_names`. Received: output_names={names}"
         )
+    _set_outputs_apart(model.graph)
     renamed = {name: f"{name}/inner" for name in names}
     renamed.update(zip((each.name for each in model.graph.output), names, strict=True))
     for graph in _graphs(model.graph):
@@ -87,6 +91,31 @@ def _rename_outputs(file: Path, names: list[str]) -> None:
             for ends in (node.input, node.output):
                 ends[:] = [renamed.get(name, name) for name in ends]
     file.write_bytes(model.SerializeToString())
+
+
+def _set_outputs_apart(graph: Any) -> None:
+    """PyTorch writes a tensor that the model gives twice, or passes through, under one name."""
+    import onnx
+
+    taken = {each.name for each in graph.input}
+    for i, output in enumerate(graph.output):
+        if output.name in taken:
+            source, output.name = output.name, f"{output.name}/copy_{i}"
+            graph.node.append(onnx.helper.make_node("Identity", [source], [output.name]))
+        taken.add(output.name)
+
+
+def _check_types(file: Path, opset: int) -> None:
+    """PyTorch gives a node types that an early version does not allow it."""
+    import onnx
+
+    try:
+        onnx.shape_inference.infer_shapes(_load(file), check_type=True)
+    except onnx.shape_inference.InferenceError as error:
+        raise ValueError(
+            f"`opset_version` is too old for `model`: use {OLDEST_OPSET} or later. "
+            f"Received: opset_version={opset}"
+        ) from error
 
 
 def _graphs(graph: Any) -> Iterator[Any]:
@@ -137,12 +166,8 @@ def custom_ops(file: Path) -> Iterator[str]:
 
     model = _load(file)
     local = {(function.domain, function.name) for function in model.functions}
-    nodes = [*model.graph.node, *(node for function in model.functions for node in function.node)]
-    while nodes:
-        node = nodes.pop()
-        if (
-            not onnx.defs.has(node.op_type, node.domain)
-            and (node.domain, node.op_type) not in local
-        ):
-            yield node.op_type
-        nodes.extend(inner for attribute in node.attribute for inner in attribute.g.node)
+    for graph in (graph for root in (model.graph, *model.functions) for graph in _graphs(root)):
+        for node in graph.node:
+            is_local = (node.domain, node.op_type) in local
+            if not (is_local or onnx.defs.has(node.op_type, node.domain)):
+                yield node.op_type

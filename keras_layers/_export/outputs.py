@@ -62,7 +62,7 @@ class _Arranged(keras.Model):
 
 
 def _named(request: Request, results: Any) -> dict[str, Any]:
-    leaves = _leaves(results, ())
+    leaves = flattened(results)
     names = request.output_names
     if not isinstance(names, list):
         names = _own_names(request.model, [path for path, _ in leaves])
@@ -74,12 +74,12 @@ def _named(request: Request, results: Any) -> dict[str, Any]:
     return {name: tensor for name, (_, tensor) in zip(names, leaves, strict=True)}
 
 
-def _leaves(results: Any, path: tuple[Any, ...]) -> list[tuple[tuple[Any, ...], Any]]:
-    """Flattens in the order in which the model gives its outputs. `keras.tree` sorts a dict."""
+def flattened(results: Any, path: tuple[Any, ...] = ()) -> list[tuple[tuple[Any, ...], Any]]:
+    """Returns each output with its path, in the model's order. `keras.tree` would sort a dict."""
     if not isinstance(results, Mapping | list | tuple):
         return [] if results is None else [(path, results)]
     items = results.items() if isinstance(results, Mapping) else enumerate(results)
-    return [leaf for key, item in items for leaf in _leaves(item, (*path, key))]
+    return [leaf for key, item in items for leaf in flattened(item, (*path, key))]
 
 
 def _own_names(model: keras.Model, paths: list[tuple[Any, ...]]) -> list[str]:

@@ -106,10 +106,32 @@ def check_layers_are_their_nodes():
     branches.assert_agrees(model, FILE, "onnx", x)
 
 
+def check_a_repeated_output_gets_each_name():
+    image = keras.Input((8, 10, branches.CHANNELS), name="image")
+    y = keras_layers.LRN()(image)
+    model = keras.Model(image, {"a": y, "b": y, "same": image})
+    keras_layers.export(model, FILE, "onnx", output_names=True)
+    x = branches.images((8, 10), "channels_last", np.random.default_rng(0))
+    branches.assert_agrees(model, FILE, "onnx", x)
+
+
+def check_a_version_that_is_too_old_is_refused():
+    def export(layer):
+        model = keras.Sequential([keras.Input((4, 5, 3), name="image"), layer])
+        keras_layers.export(model, FILE, "onnx", opset_version=11)
+        assert_file_is_right(model, (4, 5))
+
+    export(keras_layers.ZeroPadding2D())
+    with pytest.raises(ValueError, match=r"too old.*opset_version=11"):
+        export(keras_layers.Padding2D(2, "circular"))
+
+
 def main():
     check_our_layers_keep_sizes_free(int(sys.argv[1]), sys.argv[2])
     check_what_cannot_stay_free_is_refused()
     check_the_model_is_left_as_it_was()
     check_layers_are_their_nodes()
+    check_a_repeated_output_gets_each_name()
+    check_a_version_that_is_too_old_is_refused()
     rng = np.random.default_rng(0)
     branches.check_random(rng, FILE, "onnx", int(sys.argv[1]), sys.argv[2], free=False)

@@ -64,7 +64,7 @@ class OnnxArrays(Arrays):
         """Notes that `indices` are the `addresses` that a MaxPool node has picked from `x`."""
 
     def picks(self, indices: Array, sizes: Sequence[Size], data_format: str) -> Picks | None:
-        """Returns what was noted of `indices`, if they are known to be for these sizes and layout."""
+        """Returns what was noted of `indices`, if they are surely for these sizes and layout."""
         return None
 
     def has_opset(self, version: int) -> bool:
