@@ -17,7 +17,6 @@ from tfops._core.onnx import LATER_DOMAIN, OLDEST_OPSET, missed_opsets
 _MAX_BYTES = 2**31 - 1  # Of one protocol buffer.
 # tf2onnx stops at version 18. The next only adds types and attributes, so a label will do.
 _RELABELLED_OPSET, _ITS_IR_VERSION = 19, 9
-_EARLY_OPSETS = range(OLDEST_OPSET)
 
 
 def write(request: Request, file: Path) -> None:
@@ -41,7 +40,8 @@ def write(request: Request, file: Path) -> None:
                 named.run(file, "onnx")
         else:
             _write_nodes(named, file)
-    if backend == "torch" and (opset := request.options.get("opset_version")) in _EARLY_OPSETS:
+    opset = request.options.get("opset_version")
+    if backend == "torch" and opset and opset < OLDEST_OPSET:
         _check_types(file, opset)
     if names:
         _rename_outputs(file, names)
