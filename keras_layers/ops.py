@@ -57,6 +57,16 @@ def _on_keras(name: str) -> Callable[..., Any]:
 
 globals().update({name: _on_keras(name) for name in DEFINITIONS})
 
-if TYPE_CHECKING:
-
-    def __getattr__(name: str) -> Callable[..., Any]: ...
+if TYPE_CHECKING:  # An editor then shows the signatures and the texts.
+    from tfops import adaptive_avg_pool as adaptive_avg_pool
+    from tfops import adaptive_max_pool as adaptive_max_pool
+    from tfops import avg_pool as avg_pool
+    from tfops import lp_pool as lp_pool
+    from tfops import lrn as lrn
+    from tfops import max_pool as max_pool
+    from tfops import max_unpool as max_unpool
+    from tfops import pad as pad
+    from tfops import roi_align as roi_align
+    from tfops import roi_pool as roi_pool
+    from tfops import stochastic_pool as stochastic_pool
+    from tfops import zero_pad as zero_pad

@@ -3,6 +3,7 @@
 import doctest
 import inspect
 import re
+from typing import Any
 
 import numpy as np
 import pytest
@@ -44,3 +45,11 @@ def test_the_example_in_the_docstring_is_right(name):
     failed, attempted = doctest.DocTestRunner().run(example)
     assert attempted
     assert not failed
+
+
+@pytest.mark.parametrize("name", DEFINITIONS)
+def test_an_editor_sees_the_types(name):
+    signature = inspect.signature(getattr(tfops, name))
+    types = [signature.return_annotation, *(p.annotation for p in signature.parameters.values())]
+    assert Any not in types
+    assert f"import {name} as {name}" in (ROOT / "keras_layers" / "ops.py").read_text("utf-8")

@@ -207,7 +207,7 @@ def dressed_as(definition: Callable[..., Any], function: _Function) -> _Function
 
 def op_function(
     definition: Callable[Concatenate[Framework, _Arguments], Any],
-) -> Callable[_Arguments, Any]:
+) -> Callable[_Arguments, Any]:  # A type checker must allow a result all that its framework does.
     """Adds a function to `DEFINITIONS`, and returns its form for TensorFlow."""
     DEFINITIONS[definition.__name__] = definition
 

@@ -1,7 +1,21 @@
 """The types of the public functions' arguments. NumPy's integers and arrays serve for them too."""
 
 from collections.abc import Sequence
-from typing import TypeAlias
+from typing import Any, Protocol, TypeAlias
+
+
+class Tensor(Protocol):
+    """A tensor or a variable of the framework in use, or a NumPy array."""
+
+    @property
+    def shape(self) -> Any: ...
+
+    @property
+    def dtype(self) -> Any: ...
+
+
+TensorLike: TypeAlias = Tensor | Sequence[Any]
+"""What the framework can make a tensor of."""
 
 Lengths: TypeAlias = int | Sequence[int]
 """An integer for all spatial axes, or one for each."""

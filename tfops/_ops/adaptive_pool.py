@@ -25,11 +25,11 @@ _KEEP = -1  # In the raw ops' `output_size`.
 def adaptive_avg_pool(
     framework: Framework,
     /,
-    x: Array,
+    x: hints.TensorLike,
     output_size: hints.OutputSize,
     *,
     data_format: str = "channels_last",
-) -> Array:
+) -> hints.Tensor:
     """Takes the mean of windows that are fitted to give `output_size`, as PyTorch does.
 
     Of `O` outputs on an axis of size `I`, output `i` covers the cells from `floor(i * I / O)` up
@@ -57,12 +57,12 @@ def adaptive_avg_pool(
 def adaptive_max_pool(
     framework: Framework,
     /,
-    x: Array,
+    x: hints.TensorLike,
     output_size: hints.OutputSize,
     *,
     return_indices: bool = False,
     data_format: str = "channels_last",
-) -> Array | tuple[Array, Array]:
+) -> hints.Tensor | tuple[hints.Tensor, hints.Tensor]:
     """Takes the maximum of the windows of `adaptive_avg_pool`. NaN wins.
 
     The gradient goes to the first maximum of each window in row-major order.

@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from tfops._core import arguments, hints, onnx, planes
-from tfops._core.arrays import Array, Arrays, ExportArrays
+from tfops._core.arrays import Arrays, ExportArrays
 from tfops._core.framework import Framework, op_function
 from tfops._core.onnx import OnnxArrays
 from tfops._core.op import EXTENT, Node, Op, RawNames, Tensors
@@ -17,7 +17,7 @@ from tfops._ops import onnx_pooling, pooling, stock_pooling
 def avg_pool(
     framework: Framework,
     /,
-    x: Array,
+    x: hints.TensorLike,
     pool_size: hints.Lengths,
     strides: hints.Lengths | None = None,
     padding: hints.WindowPadding = 0,
@@ -27,7 +27,7 @@ def avg_pool(
     dilation_rate: hints.Lengths = 1,
     divisor_override: int | None = None,
     data_format: str = "channels_last",
-) -> Array:
+) -> hints.Tensor:
     """Takes the mean of each window.
 
     Args:

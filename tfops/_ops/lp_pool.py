@@ -23,7 +23,7 @@ _LARGEST_RATIO = 2.0**60  # Zeros count in the unit 1, whose square in a tiny un
 def lp_pool(
     framework: Framework,
     /,
-    x: Array,
+    x: hints.TensorLike,
     pool_size: hints.Lengths,
     strides: hints.Lengths | None = None,
     padding: hints.WindowPadding = 0,
@@ -32,7 +32,7 @@ def lp_pool(
     ceil_mode: bool = False,
     dilation_rate: hints.Lengths = 1,
     data_format: str = "channels_last",
-) -> Array:
+) -> hints.Tensor:
     """Takes the norm `sum(|x| ** p) ** (1 / p)` of each window's real cells, as ONNX does.
 
     No power overflows or vanishes on the way. A cell that holds 0 gets a gradient of 0.

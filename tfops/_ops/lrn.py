@@ -7,7 +7,7 @@ from collections.abc import Mapping, Sequence
 from fractions import Fraction
 from typing import Any
 
-from tfops._core import arguments, shapes, sliding
+from tfops._core import arguments, hints, shapes, sliding
 from tfops._core.arguments import CHANNELS_FIRST
 from tfops._core.arrays import Array, Arrays, LiteRtArrays
 from tfops._core.framework import Framework, op_function
@@ -36,7 +36,7 @@ _NUMBERS = ("scale", "beta", "k")  # They go as text, since a float attribute ha
 def lrn(
     framework: Framework,
     /,
-    x: Array,
+    x: hints.TensorLike,
     size: int = 5,
     alpha: float = 1e-4,
     beta: float = 0.75,
@@ -45,7 +45,7 @@ def lrn(
     region: str = "across_channels",
     convention: str = "caffe",
     data_format: str = "channels_last",
-) -> Array:
+) -> hints.Tensor:
     """Local response normalization: `x * (k + a * sum(x² over the window)) ** -beta`.
 
     The window is clipped at the ends, and `a` is the same there as elsewhere.

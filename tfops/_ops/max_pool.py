@@ -19,7 +19,7 @@ from tfops._ops import onnx_pooling, pooling, stock_pooling
 def max_pool(
     framework: Framework,
     /,
-    x: Array,
+    x: hints.TensorLike,
     pool_size: hints.Lengths,
     strides: hints.Lengths | None = None,
     padding: hints.WindowPadding = 0,
@@ -29,7 +29,7 @@ def max_pool(
     return_indices: bool = False,
     dilation_rate: hints.Lengths = 1,
     data_format: str = "channels_last",
-) -> Array | tuple[Array, Array]:
+) -> hints.Tensor | tuple[hints.Tensor, hints.Tensor]:
     """Takes the maximum of each window. NaN wins, and padding never does.
 
     Args:

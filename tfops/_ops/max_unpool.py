@@ -24,12 +24,12 @@ _OUT_OF_RANGE = (
 def max_unpool(
     framework: Framework,
     /,
-    y: Array,
-    indices: Array,
-    output_size: hints.Lengths | Array,
+    y: hints.TensorLike,
+    indices: hints.TensorLike,
+    output_size: hints.Lengths | hints.Tensor,
     *,
     data_format: str = "channels_last",
-) -> Array:
+) -> hints.Tensor:
     """Writes each value at its index in a tensor of zeros.
 
     If an index repeats, the last value in row-major order stands. An index out of range is an

@@ -36,13 +36,13 @@ _BITS_AND_LIMIT = {"float16": (11, 2.0**16), "bfloat16": (8, 2.0**128), "float32
 def pad(
     framework: Framework,
     /,
-    x: Array,
+    x: hints.TensorLike,
     padding: hints.Padding,
     mode: str = "constant",
     value: float = 0.0,
     *,
     data_format: str = "channels_last",
-) -> Array:
+) -> hints.Tensor:
     """Adds cells around the spatial axes, or cuts them off.
 
     Args:

@@ -24,16 +24,16 @@ _SAMPLES_NEAR_A_CELL = 6
 def roi_align(
     framework: Framework,
     /,
-    x: Array,
-    boxes: Array,
-    box_indices: Array,
+    x: hints.TensorLike,
+    boxes: hints.TensorLike,
+    box_indices: hints.TensorLike,
     output_size: hints.Lengths,
     *,
     spatial_scale: float = 1.0,
     sampling_ratio: int = 0,
     aligned: bool = True,
     data_format: str = "channels_last",
-) -> Array:
+) -> hints.Tensor:
     """Takes the mean of bilinear samples in each bin of each box, as torchvision and ONNX do.
 
     A sample under -1 or over the size counts as 0, and any other is clamped into the image. Only

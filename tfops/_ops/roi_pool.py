@@ -24,14 +24,14 @@ _TOO_LARGE = (
 def roi_pool(
     framework: Framework,
     /,
-    x: Array,
-    boxes: Array,
-    box_indices: Array,
+    x: hints.TensorLike,
+    boxes: hints.TensorLike,
+    box_indices: hints.TensorLike,
     output_size: hints.Lengths,
     *,
     spatial_scale: float = 1.0,
     data_format: str = "channels_last",
-) -> Array:
+) -> hints.Tensor:
     """Takes the maximum of each bin of each box, as Fast R-CNN and ONNX's MaxRoiPool do.
 
     The scaled corners are rounded to whole cells, and both belong to the box. A bin outside the

@@ -21,16 +21,16 @@ _MOST_PLAIN_TERMS = 4096
 def stochastic_pool(
     framework: Framework,
     /,
-    x: Array,
+    x: hints.TensorLike,
     pool_size: hints.Lengths,
     strides: hints.Lengths | None = None,
     padding: hints.WindowPadding = 0,
     *,
     ceil_mode: bool = False,
-    training: bool | Array,
-    seed: Sequence[int] | Array | None = None,
+    training: bool | hints.Tensor,
+    seed: Sequence[int] | hints.Tensor | None = None,
     data_format: str = "channels_last",
-) -> Array:
+) -> hints.Tensor:
     """Stochastic pooling (Zeiler and Fergus, 2013), with the weights `w = max(x, 0)`.
 
     A window with no positive value gives 0 and passes no gradient. NaN gives NaN.

@@ -6,7 +6,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from tfops._core import arguments, dtypes, hints, shapes, windows
-from tfops._core.arrays import Array, Arrays
+from tfops._core.arrays import Arrays
 from tfops._core.framework import Framework, op_function
 from tfops._core.onnx import OnnxArrays
 from tfops._core.op import Node, Op, RawNames, Tensors
@@ -16,8 +16,13 @@ from tfops._core.windows import Pairs
 
 @op_function
 def zero_pad(
-    framework: Framework, /, x: Array, padding: hints.Padding, *, data_format: str = "channels_last"
-) -> Array:
+    framework: Framework,
+    /,
+    x: hints.TensorLike,
+    padding: hints.Padding,
+    *,
+    data_format: str = "channels_last",
+) -> hints.Tensor:
     """Adds zeros around the spatial axes.
 
     Args:

@@ -10,14 +10,14 @@ from tfops._core.arguments import CHANNELS_FIRST
 from tfops._core.framework import without_autograph
 from tfops._tensorflow import tensors
 from tfops._tensorflow.arrays import ARRAYS
-from tfops._tensorflow.tensors import Tensor
+from tfops._tensorflow.tensors import Tensor, TensorLike
 
 _ACTIVATIONS = {"sigmoid": tf.sigmoid, "relu": tf.nn.relu, "tanh": tf.tanh}
 _MODES = ("channel", "instance")
 
 
 @without_autograph
-def activation(x: Tensor, kind: str, *, data_format: str = "channels_last") -> Tensor:
+def activation(x: TensorLike, kind: str, *, data_format: str = "channels_last") -> Tensor:
     """Applies an activation to each element.
 
     Args:
@@ -36,7 +36,7 @@ def activation(x: Tensor, kind: str, *, data_format: str = "channels_last") -> T
 
 @without_autograph
 def activation_backward(
-    dy: Tensor, y: Tensor, kind: str, *, data_format: str = "channels_last"
+    dy: TensorLike, y: TensorLike, kind: str, *, data_format: str = "channels_last"
 ) -> Tensor:
     """Returns the gradient of `tfops.activation`, from its result `y` and `dy` for that result.
 
@@ -52,7 +52,7 @@ def activation_backward(
 
 
 @without_autograph
-def softmax(x: Tensor, mode: str = "channel", *, data_format: str = "channels_last") -> Tensor:
+def softmax(x: TensorLike, mode: str = "channel", *, data_format: str = "channels_last") -> Tensor:
     """Returns `exp(x) / sum(exp(x))`.
 
     Args:
@@ -86,7 +86,11 @@ def softmax(x: Tensor, mode: str = "channel", *, data_format: str = "channels_la
 
 @without_autograph
 def softmax_backward(
-    dy: Tensor, y: Tensor, mode: str = "channel", *, data_format: str = "channels_last"
+    dy: TensorLike,
+    y: TensorLike,
+    mode: str = "channel",
+    *,
+    data_format: str = "channels_last",
 ) -> Tensor:
     """Returns the gradient of `tfops.softmax`, from its result `y` and `dy` for that result.
 

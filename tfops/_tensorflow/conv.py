@@ -1,10 +1,11 @@
 """The gradient of a convolution with respect to its input, on TensorFlow's own kernel."""
 
+from collections.abc import Sequence
 from typing import Any
 
 import tensorflow as tf
 
-from tfops._core import arguments, shapes, windows
+from tfops._core import arguments, hints, shapes, windows
 from tfops._core.arguments import CHANNELS_FIRST, CHANNELS_LAST
 from tfops._core.framework import without_autograph
 from tfops._core.shapes import Size
@@ -12,16 +13,16 @@ from tfops._core.windows import Axis, Window
 from tfops._tensorflow import tensors
 from tfops._tensorflow.arrays import ARRAYS
 from tfops._tensorflow.framework import parse_input_shape
-from tfops._tensorflow.tensors import Tensor
+from tfops._tensorflow.tensors import Tensor, TensorLike
 
 
 @without_autograph
 def conv_data(
-    dy: Tensor,
-    filters: Tensor,
-    input_shape: Any,
-    strides: Any = 1,
-    padding: Any = 0,
+    dy: TensorLike,
+    filters: TensorLike,
+    input_shape: Sequence[int | None] | Tensor,
+    strides: hints.Lengths = 1,
+    padding: hints.WindowPadding = 0,
     *,
     flip_filters: bool = False,
     data_format: str = "channels_last",

@@ -16,11 +16,11 @@ from tfops._ops.zero_pad import ZeroPad, parse_zero_pad
 from tfops._tensorflow import forms, tensors
 from tfops._tensorflow.arrays import ARRAYS
 from tfops._tensorflow.framework import TENSORFLOW, TensorFlow, parse_input_shape
-from tfops._tensorflow.tensors import Tensor
+from tfops._tensorflow.tensors import Tensor, TensorLike
 
 _EITHER_WAY = inspect.Parameter.POSITIONAL_OR_KEYWORD
-_DY = inspect.Parameter("dy", _EITHER_WAY, annotation=Tensor)
-_X = inspect.Parameter("x", _EITHER_WAY, annotation=Tensor)
+_DY = inspect.Parameter("dy", _EITHER_WAY, annotation=TensorLike)
+_X = inspect.Parameter("x", _EITHER_WAY, annotation=TensorLike)
 _INPUT_SHAPE = inspect.Parameter("input_shape", _EITHER_WAY, annotation=Sequence[int | None])
 
 
@@ -136,7 +136,9 @@ def _described(
 
 
 @without_autograph
-def zero_pad(dy: Tensor, padding: hints.Padding, *, data_format: str = "channels_last") -> Tensor:
+def zero_pad(
+    dy: TensorLike, padding: hints.Padding, *, data_format: str = "channels_last"
+) -> Tensor:
     """Returns the gradient of `tfops.zero_pad`, which is `dy` without its border.
 
     The other arguments are those of `tfops.zero_pad`.
@@ -147,7 +149,7 @@ def zero_pad(dy: Tensor, padding: hints.Padding, *, data_format: str = "channels
 
 @without_autograph
 def pad(
-    dy: Tensor,
+    dy: TensorLike,
     padding: hints.Padding,
     mode: str = "constant",
     value: float = 0.0,

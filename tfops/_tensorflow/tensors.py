@@ -7,11 +7,12 @@ from typing import Any, TypeAlias
 import numpy as np
 import tensorflow as tf
 
-from tfops._core import dtypes, shapes
+from tfops._core import dtypes, hints, shapes
 from tfops._core.shapes import Shape, Size
 from tfops._tensorflow import exporters
 
-Tensor: TypeAlias = Any
+Tensor: TypeAlias = tf.Tensor
+TensorLike: TypeAlias = Tensor | hints.TensorLike
 
 _FLOAT_TYPES = frozenset({tf.float16, tf.bfloat16, tf.float32, tf.float64})
 
