@@ -42,7 +42,11 @@ def write(request: Request, file: Path) -> None:
             _write_nodes(named, file)
     opset = request.options.get("opset_version")
     if backend == "torch" and opset and opset < OLDEST_OPSET:
-        _check_types(file, opset)
+        remedy = f"use {OLDEST_OPSET} or later. Received: opset_version={opset}"
+        _check_types(file, f"`opset_version` is too old for `model`: {remedy}")
+    elif backend == "jax":
+        remedy = "Save `model` as .keras, and export it on the TensorFlow backend."
+        _check_types(file, f"jax2onnx made a file that no runtime would load. {remedy}")
     if names:
         _rename_outputs(file, names)
 
@@ -105,17 +109,14 @@ def _set_outputs_apart(graph: Any) -> None:
         taken.add(output.name)
 
 
-def _check_types(file: Path, opset: int) -> None:
-    """PyTorch gives a node types that an early version does not allow it."""
+def _check_types(file: Path, refusal: str) -> None:
+    """Some converters give a node types that ONNX does not allow it, and say nothing."""
     import onnx
 
     try:
         onnx.shape_inference.infer_shapes(_load(file), check_type=True)
     except onnx.shape_inference.InferenceError as error:
-        raise ValueError(
-            f"`opset_version` is too old for `model`: use {OLDEST_OPSET} or later. "
-            f"Received: opset_version={opset}"
-        ) from error
+        raise ValueError(refusal) from error
 
 
 def _graphs(graph: Any) -> Iterator[Any]:
