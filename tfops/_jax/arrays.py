@@ -53,7 +53,7 @@ class JaxArrays(Arrays):
         return jnp.concatenate(parts, axis)
 
     def take(self, x: Array, positions: Array, axis: int) -> Array:
-        return jnp.take(x, positions, axis, mode="clip")
+        return jnp.take(x, positions, axis=axis, mode="clip")
 
     def sum(self, x: Array, axis: int) -> Array:
         return jnp.sum(x, axis, keepdims=True)
