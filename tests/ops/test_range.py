@@ -136,6 +136,22 @@ def test_stochastic_pooling_at_any_scale(dtype, unit, window, each_form, data_fo
         np.testing.assert_array_equal(*picks)
 
 
+@pytest.mark.parametrize("dtype", ["float32", "bfloat16"])
+@pytest.mark.parametrize("width", [16, 17])
+def test_norms_of_very_different_sizes_in_one_plane(dtype, width, each_form, data_format):
+    x = rounded(np.random.default_rng(0).normal(size=(1, 8, 24, width)), dtype)
+    x[:, 1:4] *= 2.0 ** np.repeat([-100, 0, 120, -45, 45, 0], 4)[:, None]
+    x[:, 3:5, :, :6] = 0
+    args = {"pool_size": 3, "strides": 2, "ceil_mode": True}
+    expected = oracle.lp_pool(x, **args)
+    sizes = np.where(expected.y > 0, expected.y, 1)
+    for form in each_form():
+        with form:
+            y, dx = both_passes(tfops.lp_pool, x, dtype=dtype, data_format=data_format, **args)
+        assert_close((y.astype(float) / sizes).astype(y.dtype), expected.y / sizes, dtype)
+        assert_close(dx, expected.gradient(np.ones(y.shape)), dtype)
+
+
 @pytest.mark.parametrize("value", [5e37, 3e38])
 def test_the_weighted_mean_of_equal_huge_values(value, each_form):
     for form in each_form():

@@ -300,6 +300,8 @@ LRN = Samples(
         *(lrn((1, 70, 2, 4), size, alpha=size) for size in [33, 64, 139, 1001, 2**40]),
         # Several blocks of a GPU, whose edges fall inside a pixel.
         *(lrn((3, channels, 9, 11), size) for channels in [31, 32] for size in [3, 5, 16]),
+        # Planes of an odd size, where in 16 bits every other channel starts within a word.
+        *(lrn(shape, 5) for shape in [(2, 150, 5, 7), (3, 2, 1, 3), (1, 6, 25, 25)]),
         *(lrn(shape, 5) for shape in [(5, 19), (2, 8, 9), (2, 5, 2, 1, 3, 2)]),
         lrn((2, 8, 3, 3), 5, alpha=0.0),
         lrn((2, 8, 3, 3), 5, k=0.0),
@@ -376,6 +378,9 @@ PADDING_MODES = Samples(
         *(sample((1, 2, 4000), padding=(3, 500), mode=mode) for mode in COPYING_MODES),
         *(sample((2, 6, 5, 6, 8), padding=2, mode=mode) for mode in COPYING_MODES),
         sample((1, 2, 1, 1), padding=40, mode="replicate"),
+        # Borders and rows that are longer than what a block of a GPU writes.
+        *(sample((1, 2, 2500), padding=(2400, 9), mode=mode) for mode in COPYING_MODES[::2]),
+        sample((1, 1, 3, 2500), padding=2, mode="circular"),
         sample((2, 3, 4, 4), padding=((-4, 2), (1, 1)), value=math.nan),
         sample((2, 3, 4, 4), padding=-1),
         sample(SPLIT_SHAPES[0], padding=2, value=0.25),
