@@ -58,12 +58,6 @@ class _AdaptiveMaxPooling(_AdaptivePooling):
         """Returns the maxima, or with `return_indices` the pair of them and their indices."""
         return ops.adaptive_max_pool(_base.checked(inputs, self._types), **self._settings())
 
-    def compute_output_spec(self, inputs: Tensor, **_: Any) -> Any:
-        """Returns the symbolic result."""
-        if self.return_indices:
-            return self._symbolic(_base.checked(inputs, self._types))
-        return super().compute_output_spec(inputs)
-
 
 @_base.serializable
 class AdaptiveAveragePooling1D(_AdaptiveAveragePooling):

@@ -45,6 +45,8 @@ class LayoutLayer(Layer):
     def compute_output_spec(self, inputs: Tensor, **_: Any) -> Any:
         """Returns the symbolic result, which has the type of the input."""
         dtype = checked(inputs, self._types).dtype
+        if self._settings().get("return_indices"):
+            return self._symbolic(inputs)
         return keras.KerasTensor(self.compute_output_shape(inputs.shape), dtype)
 
     def get_config(self) -> dict[str, Any]:

@@ -1,6 +1,6 @@
 """The padding layers."""
 
-from typing import Any
+from typing import Any, ClassVar
 
 import keras
 
@@ -12,18 +12,23 @@ from tfops._ops.pad import parse_mode, parse_value
 __all__ = ["Padding1D", "Padding2D", "Padding3D", "ZeroPadding1D", "ZeroPadding2D", "ZeroPadding3D"]
 
 
-class _ZeroPadding(_base.LayoutLayer):
-    _function_name = "zero_pad"
-    _setting_names = ("padding",)
+class _Margins(_base.LayoutLayer):
+    _setting_names: ClassVar[tuple[str, ...]] = ("padding",)
     _types = dtypes.NUMBERS_OR_BOOL
+    _least_amount: ClassVar[int]
 
     def __init__(
         self, padding: hints.Padding = 1, data_format: str | None = None, **kwargs: Any
     ) -> None:
         super().__init__(data_format, **kwargs)
-        pairs = windows.parse_padding(padding, self._spatial_rank)
+        pairs = windows.parse_padding(padding, self._spatial_rank, self._least_amount)
         self.padding = pairs[0] if self._spatial_rank == 1 else pairs  # As in Keras's layers.
         self.input_spec = keras.InputSpec(ndim=self._spatial_rank + 2)
+
+
+class _ZeroPadding(_Margins):
+    _function_name = "zero_pad"
+    _least_amount = 0
 
     def call(self, inputs: Tensor) -> Tensor:
         """Pads `inputs`."""
@@ -84,10 +89,10 @@ class ZeroPadding3D(_ZeroPadding):
     _spatial_rank = 3
 
 
-class _Padding(_base.LayoutLayer):
+class _Padding(_Margins):
     _function_name = "pad"
     _setting_names = ("padding", "mode", "value")
-    _types = dtypes.NUMBERS_OR_BOOL
+    _least_amount = -windows.MAX_LENGTH
 
     def __init__(
         self,
@@ -97,12 +102,9 @@ class _Padding(_base.LayoutLayer):
         data_format: str | None = None,
         **kwargs: Any,
     ) -> None:
-        super().__init__(data_format, **kwargs)
-        pairs = windows.parse_padding(padding, self._spatial_rank, -windows.MAX_LENGTH)
-        self.padding = pairs[0] if self._spatial_rank == 1 else pairs
+        super().__init__(padding, data_format, **kwargs)
         self.mode = parse_mode(mode)
         self.value = parse_value(value, self.mode)
-        self.input_spec = keras.InputSpec(ndim=self._spatial_rank + 2)
 
     def call(self, inputs: Tensor) -> Tensor:
         """Pads `inputs`."""

@@ -21,6 +21,7 @@ class Pooling(_base.LayoutLayer):
         data_format: str | None,
         ceil_mode: bool,
         dilation_rate: hints.Lengths,
+        /,
         **kwargs: Any,
     ) -> None:
         super().__init__(data_format, **kwargs)

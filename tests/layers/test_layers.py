@@ -110,6 +110,11 @@ def test_the_example_in_the_docstring_is_right(name):
     assert not failed
 
 
+def test_stochastic_pooling_has_no_dilation():
+    with pytest.raises(ValueError, match=r"Unrecognized.*'dilation_rate': 2"):
+        StochasticPooling2D(dilation_rate=2)
+
+
 def test_all_ties_share_the_gradient():
     x = tf.ones((1, 4, 1))
     for ties, expected in [("first", [1, 0, 1, 0]), ("all", [1, 1, 1, 1])]:
