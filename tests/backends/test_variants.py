@@ -1,6 +1,7 @@
 """The layers for padding modes, dilated, Lp and adaptive pooling and regions, and their edges."""
 
 import keras
+import ml_dtypes
 import numpy as np
 import pytest
 
@@ -99,9 +100,11 @@ def test_the_constant_is_rounded_once_to_the_type(dtype, form):
     lowest = float(np.finfo("float32").min)
     with allowing(dtype), form, np.errstate(over="ignore"):
         x = to_tensor(cast([[[1.0]]], dtype))
-        for value in [0.1, -0.0, 65519.0, 65520.0, lowest, 1e300, -np.inf, np.nan]:
+        over_half_a_step = 2**-25 * (1 + 2**-12)  # Of the smallest float16.
+        values = [0.1, -0.0, -1e-60, 65519.0, 65520.0, over_half_a_step, lowest, 1e300]
+        for value in [*values, ml_dtypes.finfo("bfloat16").min, -np.inf, np.nan]:
             y = to_array(ops.pad(x, (1, 0), value=value))
-            assert str(y.ravel()) == str(cast([value, 1], dtype))
+            assert str(y.ravel()) == str(cast([float(value), 1], dtype))
 
 
 def test_an_infinite_constant_is_saved(tmp_path):

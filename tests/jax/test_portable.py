@@ -62,6 +62,39 @@ def test_an_export_with_a_free_batch(mapped):
     np.testing.assert_array_equal(exported.call(x), x.reshape(3, 2, 2, 2).max(2))
 
 
+def unpooled(x):
+    return ops.max_unpool(*ops.max_pool(x, 2, return_indices=True), x.shape[1:3])
+
+
+WITH_FREE_SIZES = {
+    "average": lambda x: ops.avg_pool(x, 3, 2, "same"),
+    "ceil mode": lambda x: ops.avg_pool(x, 3, 2, 1, ceil_mode=True, count_include_pad=True),
+    "dilated": lambda x: ops.max_pool(x, 2, 1, "same", dilation_rate=2),
+    "lp": lambda x: ops.lp_pool(x, 3, 2, 1, p=3),
+    "stochastic": lambda x: ops.stochastic_pool(x, 3, 2, training=False),
+    "lrn": lambda x: ops.lrn(x, 3, 1.0, region="within_channel"),
+    "pad": lambda x: ops.pad(x, ((2, -1), (1, 2)), "reflect"),
+    "adaptive average": lambda x: ops.adaptive_avg_pool(x, (3, None)),
+    "adaptive max": lambda x: ops.adaptive_max_pool(x, (3, 5)),
+    "roi pool": lambda x: ops.roi_pool(x, [[1, 0, 5, 4]], [1], 2),
+    "roi align": lambda x: ops.roi_align(x, [[1, 0, 5, 4]], [1], 2),
+    "unpool": unpooled,
+}
+
+
+@pytest.mark.parametrize(
+    "name",
+    [pytest.param(n, marks=[pytest.mark.slow] * (n != "average")) for n in WITH_FREE_SIZES],
+)
+def test_an_export_with_free_spatial_sizes(name):
+    def function(x):  # JAX cannot tell that the size after a pooling is positive.
+        return WITH_FREE_SIZES[name](ops.max_pool(x, 3, 2))
+
+    free = jax.ShapeDtypeStruct(jax.export.symbolic_shape("batch, height, width, 3"), "float32")
+    exported, x = jax.export.export(jax.jit(function))(free), normal(2, 15, 18, 3)
+    np.testing.assert_allclose(exported.call(x), function(x), rtol=1e-5, atol=1e-5)
+
+
 def test_an_export_of_shard_map():
     case = case_of(OP["avg_pool"], batch=4)
     mesh = jax.sharding.Mesh(jax.devices("cpu"), ("batch",))

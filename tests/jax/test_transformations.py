@@ -30,7 +30,7 @@ each_kind = each_op([OP["max_pool"], OP["lrn"]])
 def test_vmap_over_the_input_and_over_the_gradient_alone(op, device):
     case = case_of(op)
     both, x, dy = with_gradient(function_of(case)), case.inputs["x"], case.inputs["dy"]
-    xs, dys = np.stack([-x, x], axis=2), np.stack([dy, 2 * dy])
+    xs, dys = np.stack([-2 * x, x], axis=2), np.stack([dy, 2 * dy])
 
     @jax.jit
     def mapped(xs, dys):

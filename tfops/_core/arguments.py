@@ -36,6 +36,13 @@ def as_integer(value: Any) -> int | None:
         return None
 
 
+def as_number(value: Any) -> Any:
+    """Returns a real number or a bool, or None for anything else. NumPy's come as Python's."""
+    if isinstance(value, np.ndarray | np.generic) and not value.ndim:
+        value = value.item()  # A bfloat16 is no `numbers.Real`.
+    return value if isinstance(value, numbers.Real) else None
+
+
 def as_list(value: Any) -> list[Any] | None:
     """Returns the items of a sequence, an array or an eager tensor; None for anything else."""
     if isinstance(value, str | bytes | dict | set | frozenset):
@@ -58,8 +65,7 @@ def integer(name: str, value: Any, minimum: float = -math.inf) -> int:
 
 def finite(name: str, value: Any, *, signed: bool) -> float:
     """Returns a finite number, which only `signed` allows to be negative."""
-    scalar = value[()] if isinstance(value, np.ndarray) else value
-    if isinstance(scalar, bool) or not isinstance(scalar, numbers.Real):
+    if (scalar := as_number(value)) is None or isinstance(scalar, bool):
         raise TypeError(f"`{name}` must be a number. {received(name, value)}")
     try:
         number = float(scalar)

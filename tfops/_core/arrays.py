@@ -16,6 +16,9 @@ class Arrays(abc.ABC):
     is_for_finite_input = False
     """Whether a form may leave out the work that only NaN and infinities need."""
 
+    compares_unknown_sizes = False
+    """Whether two unknown sizes match only if they are the same expression."""
+
     @abc.abstractmethod
     def shape(self, x: Array) -> tuple[Size, ...]:
         """Returns ints for the sizes that are known, and scalars for the others."""
@@ -112,7 +115,11 @@ class Arrays(abc.ABC):
         """Returns the spatial sizes of `x`. `rank` serves a graph that does not know it."""
         return shapes.spatial_sizes(self.shape(x), data_format)
 
-    # A framework that leaves sizes open until run time overrides these two.
+    # A framework that leaves sizes open until run time overrides some of these three.
+
+    def pinned(self, size: Size, enough: int) -> Size:
+        """Returns `size`, or `min(size, enough)` as an int if the program can be tied to that."""
+        return size
 
     def require_fit(self, x: Array, fits: Array, label: str, message: str) -> Array:
         """Returns `x`. If a condition on its sizes fails at run time, raises with its shape."""

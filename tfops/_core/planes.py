@@ -60,7 +60,7 @@ def require_cells(xp: Arrays, x: Array, data_format: str) -> Array:
     problem = "The spatial sizes of `x` must be at least 1. Received: x of shape"
     for size in shapes.spatial_sizes(xp.shape(x), data_format):
         if not shapes.is_static(size):
-            x = xp.require_fit(x, size > 0, "x_has_no_cells", problem)
+            x = xp.require_fit(x, xp.as_addresses(size) > 0, "x_has_no_cells", problem)
     return x
 
 
@@ -89,7 +89,7 @@ def addresses_of(xp: Arrays, indices: Array, plane: Size, data_format: str) -> A
     outer, count, inner = shapes.as_planes(xp.shape(indices), data_format)
     planes = xp.along(xp.as_addresses(xp.arange(outer)), 0, 3) * xp.as_addresses(plane)
     cells = planes + xp.reshape(xp.as_addresses(indices), (outer, count, inner))
-    addresses = cells * xp.as_addresses(inner) + xp.as_addresses(xp.arange(inner))
+    addresses = cells * xp.as_addresses(inner) + xp.along(xp.as_addresses(xp.arange(inner)), 2, 3)
     return xp.reshape(addresses, (outer * count * inner,))
 
 

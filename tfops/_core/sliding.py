@@ -39,7 +39,9 @@ def reduce_windows(
 
     `neutral` is a value that changes no result. None says that a repeated cell changes none.
     """
-    if axis.dilation == 1 and axis.length <= _LONGEST_SLICED_WINDOW:
+    size = xp.shape(state[0])[dim]
+    slices_match = shapes.is_static(size) or not xp.compares_unknown_sizes
+    if slices_match and axis.dilation == 1 and axis.length <= _LONGEST_SLICED_WINDOW:
         cells = [_cells_by_slicing(xp, x, dim, axis, neutral) for x in state]
         return functools.reduce(combine, zip(*cells, strict=True))
     if neutral is not None and axis.length > _MOST_PLAIN_TERMS and axis.span <= _WIDEST_PADDING:
@@ -47,7 +49,7 @@ def reduce_windows(
         # would then add up plainly.
         state = tuple(_padded(xp, x, dim, axis, neutral) for x in state)
         axis = Axis(axis.length, axis.stride, dilation=axis.dilation)
-    size = xp.shape(state[0])[dim]
+        size = xp.shape(state[0])[dim]
     longest = min(axis.length, size) if shapes.is_static(size) else axis.length
     runs = Runs(*real_cells(xp, axis, size), longest, axis.dilation)
     return reduce_runs(xp, state, dim, runs, combine)

@@ -40,7 +40,11 @@ class Axis(NamedTuple):
         """Returns the number of windows, which is under 1 if none fits."""
         if self.same:
             return (size - 1) // self.stride + 1
-        slack = size + (self.before + self.after - self.span)
+        extra = self.before + self.after - self.span
+        if not self.ceil_mode and extra + self.stride <= 0:
+            # JAX's export can tell that a product of plain quotients is not negative.
+            return (size + (extra + self.stride)) // self.stride
+        slack = size + extra
         if not self.ceil_mode:
             return slack // self.stride + 1
         starting_in_input = (size + (self.before - 1)) // self.stride + 1

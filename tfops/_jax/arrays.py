@@ -6,12 +6,20 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
+from tfops._core import shapes
 from tfops._core.arrays import Array, Arrays
 from tfops._core.shapes import Size
+
+_SymbolicSize = type(jax.export.symbolic_shape("size")[0])
+
+shapes.at_most.register(_SymbolicSize, jax.core.min_dim)
+shapes.not_negative.register(_SymbolicSize, lambda size: jax.core.max_dim(size, 0))
 
 
 class JaxArrays(Arrays):
     """Works on concrete arrays and under JAX's transformations."""
+
+    compares_unknown_sizes = True
 
     def shape(self, x: Array) -> tuple[Size, ...]:
         return tuple(x.shape)
@@ -53,13 +61,19 @@ class JaxArrays(Arrays):
         return jnp.concatenate(parts, axis)
 
     def take(self, x: Array, positions: Array, axis: int) -> Array:
+        if not shapes.is_static(x.shape[axis]):  # JAX must see that there is a cell to take.
+            x = jnp.pad(x, [(0, int(i == axis)) for i in range(x.ndim)])
         return jnp.take(x, positions, axis=axis, mode="clip")
 
     def sum(self, x: Array, axis: int) -> Array:
         return jnp.sum(x, axis, keepdims=True)
 
     def max(self, x: Array, axis: int) -> Array:
-        return jnp.max(x, axis, keepdims=True)
+        if shapes.is_static(x.shape[axis]):
+            return jnp.max(x, axis, keepdims=True)
+        lowest = jnp.iinfo(x.dtype).min if jnp.issubdtype(x.dtype, jnp.integer) else -jnp.inf
+        # Without `initial`, JAX must see that an axis of unknown size has a cell.
+        return jnp.max(x, axis, keepdims=True, initial=x.dtype.type(lowest))
 
     def cumsum(self, x: Array, axis: int) -> Array:
         return jnp.cumsum(x, axis)

@@ -29,7 +29,13 @@ _LIMITS = {
 }
 _OTHER_NAMES = {"edge": "replicate", "wrap": "circular"}
 _ONNX_MODES = {_CONSTANT: "constant", "reflect": "reflect", "replicate": "edge", "circular": "wrap"}
-_BITS_AND_LIMIT = {"float16": (11, 2.0**16), "bfloat16": (8, 2.0**128), "float32": (24, 2.0**128)}
+# The bits of precision, the exponent of the smallest step, and the least magnitude that overflows.
+_FLOAT_FORMATS = {
+    "float16": (11, -24, 2.0**16),
+    "bfloat16": (8, -133, 2.0**128),
+    "float32": (24, -149, 2.0**128),
+    "float64": (53, -1074, 2**1024 - 2**970),
+}
 
 
 @op_function
@@ -119,10 +125,7 @@ class Pad(Op):
         # The gradient adds up a cell's copies, and is to round once.
         y = x if self.mode == _CONSTANT else xp.widen(x)
         for dim, (before, after) in zip(dims, self.pairs, strict=True):
-            if min(before, after) < 0:
-                y = xp.slice(y, dim, max(-before, 0), min(after, 0) or None)
-            if max(before, after) > 0:
-                y = self._extend(xp, y, dim, max(before, 0), max(after, 0))
+            y = self._pad_axis(xp, y, dim, before, after)
         return (xp.cast_like(y, x),)
 
     def as_onnx(self, xp: OnnxArrays, inputs: Tensors) -> Tensors | None:
@@ -182,14 +185,17 @@ class Pad(Op):
             f"Received: padding={self.pairs}, mode={self.mode!r}, x of shape"
         )
 
-    def _extend(self, xp: Arrays, x: Array, dim: int, before: int, after: int) -> Array:
-        if self.mode == _CONSTANT:
-            is_whole = self.value.removeprefix("-").isdigit()
-            return sliding.extend(
-                xp, x, dim, before, after, (int if is_whole else float)(self.value)
-            )
-        size = xp.shape(x)[dim]
-        return xp.take(x, self._sources(xp, xp.arange(before + size + after) - before, size), dim)
+    def _pad_axis(self, xp: Arrays, x: Array, dim: int, before: int, after: int) -> Array:
+        start, end_cut = max(-before, 0), max(-after, 0)
+        before, after = max(before, 0), max(after, 0)
+        if self.mode != _CONSTANT and (before or after):
+            left = xp.shape(x)[dim] - (start + end_cut)
+            sources = self._sources(xp, xp.arange(before + left + after) - before, left)
+            return xp.take(x, sources + start if start else sources, dim)
+        if start or end_cut:
+            x = xp.slice(x, dim, start, -end_cut or None)
+        is_whole = self.value.removeprefix("-").isdigit()
+        return sliding.extend(xp, x, dim, before, after, (int if is_whole else float)(self.value))
 
     def _sources(self, xp: Arrays, positions: Array, size: Size) -> Array:
         """Returns the cell that each position copies."""
@@ -220,14 +226,13 @@ def parse_mode(mode: Any) -> str:
 
 def parse_value(value: Any, mode: str) -> int | float:
     """Returns `value` as a plain number."""
-    scalar = value[()] if isinstance(value, np.ndarray) else value
-    if not isinstance(scalar, numbers.Real | np.bool_):
+    if (scalar := arguments.as_number(value)) is None:
         raise TypeError(f"`value` must be a number. {received('value', value)}")
     if scalar and mode != _CONSTANT:
         raise ValueError(
             f"`value` is for the mode 'constant' only. {received('value', value)}, mode={mode!r}"
         )
-    return int(scalar) if isinstance(scalar, numbers.Integral | np.bool_) else float(scalar)
+    return int(scalar) if isinstance(scalar, numbers.Integral) else float(scalar)
 
 
 @arguments.cached
@@ -254,10 +259,10 @@ def _held(value: float, dtype: str) -> int | float:
 
 
 def _rounded(value: float, dtype: str) -> float:
-    bits, limit = _BITS_AND_LIMIT.get(dtype, (53, 2**1024 - 2**970))
+    bits, smallest_step, limit = _FLOAT_FORMATS[dtype]
     if 0 < abs(value) < limit:
-        fraction, exponent = math.frexp(value)
-        value = math.ldexp(round(fraction * 2**bits), exponent - bits)
+        step = max(math.frexp(value)[1] - bits, smallest_step)
+        value = math.copysign(math.ldexp(round(math.ldexp(value, -step)), step), value)
     if abs(value) >= limit:
         return math.inf if value > 0 else -math.inf
     return float(value)

@@ -72,7 +72,7 @@ class Pooling(Op):
         problem = f"No window fits `x`. Received: {self.window.describe()}, x of shape"
         for dim, axis in self.window.placed():
             if not shapes.is_static(shape[dim]):
-                fits = shapes.at_most(shape[dim], axis.count(shape[dim])) > 0
+                fits = xp.as_addresses(shapes.at_most(shape[dim], axis.count(shape[dim]))) > 0
                 x = xp.require_fit(x, fits, "no_window_fits_x", problem)
                 if axis.dilation > 1:
                     x = self._require_real_cells(xp, x, axis, shape[dim])
@@ -93,7 +93,10 @@ class Pooling(Op):
         )
 
     def _require_real_cells(self, xp: Arrays, x: Array, axis: Axis, size: Size) -> Array:
-        filled = xp.max(-sliding.real_cells(xp, axis, size)[1], 0)[0] < 0
+        if shapes.is_static(pinned := xp.pinned(size, axis.dilation)):
+            filled = not axis.misses(pinned)
+        else:
+            filled = xp.max(-sliding.real_cells(xp, axis, size)[1], 0)[0] < 0
         problem = f"{windows.NO_REAL_CELL} Received: {self.window.describe()}, x of shape"
         return xp.require_fit(x, filled, "a_window_holds_no_cell_of_x", problem)
 

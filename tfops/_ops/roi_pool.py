@@ -93,7 +93,8 @@ class RoiPool(regions.Regions):
         left, widths = _bins(xp, corners[:, 0:1], corners[:, 2:3], columns, width)
         for size in (height, width):
             if not shapes.is_static(size):
-                x = xp.require_fit(x, size <= _LARGEST_UNKNOWN_SIZE, "x_is_too_large", _TOO_LARGE)
+                fits = xp.as_addresses(size) <= _LARGEST_UNKNOWN_SIZE
+                x = xp.require_fit(x, fits, "x_is_too_large", _TOO_LARGE)
 
         # Along rows first, so that the first maximum is that of row-major order.
         lines = xp.reshape(xp.transpose(x, (0, 2, 1, 3)), (1, batch * width, height * channels))

@@ -106,6 +106,11 @@ class TorchArrays(Arrays):
             raise ValueError(f"{message} from {values.min().item()} to {values.max().item()}")
         return x
 
+    def pinned(self, size: Size, enough: int) -> Size:
+        if not isinstance(size, torch.SymInt):
+            return size
+        return enough if size >= enough else int(size)
+
     def require_fit(self, x: Array, fits: Array, label: str, message: str) -> Array:
         if not fits:
             advice = _TRACED_AS_ONE if torch.jit.is_tracing() else ""
