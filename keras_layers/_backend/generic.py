@@ -23,7 +23,7 @@ class OnKeras(Framework):
             return value
         try:
             return keras.ops.convert_to_tensor(value, self.dtype_for(value))
-        except (TypeError, ValueError) as error:
+        except (OverflowError, TypeError, ValueError) as error:
             raise TypeError(
                 f"`{name}` must be a dense tensor or an array. Received: {name}={value!r:.200}"
             ) from error

@@ -5,6 +5,7 @@ from typing import Any
 import jax
 import jax.numpy as jnp
 import keras
+import numpy as np
 
 from keras_layers._backend.generic import OnKeras
 from tfops._core.arrays import Array
@@ -16,6 +17,16 @@ _ODD = 1_000_003
 
 class _OnJax(OnKeras):
     apply = staticmethod(forms.apply)
+
+    def convert(self, name: str, value: Any, dtype_hint: Any = None) -> Array:
+        if isinstance(value, np.ndarray) and value.dtype.kind in "iu" and value.size:
+            held = jnp.iinfo(jax.dtypes.canonicalize_dtype(value.dtype))
+            if held.dtype != value.dtype and not held.min <= value.min() <= value.max() <= held.max:
+                raise ValueError(
+                    f"`{name}` must fit {held.dtype}, unless `jax_enable_x64` is on. "
+                    f"Received: {name} from {value.min()} to {value.max()}"
+                )
+        return super().convert(name, value, dtype_hint)
 
     def index_dtype(self) -> str:
         return jax.dtypes.canonicalize_dtype("int64").name
@@ -30,6 +41,8 @@ class _OnJax(OnKeras):
         return value if jax.export.is_symbolic_dim(value) else None
 
     def parse_seed(self, seed: Any) -> Any:
+        if isinstance(seed, jax.Array) and jnp.issubdtype(seed.dtype, jax.dtypes.prng_key):
+            seed = jax.random.key_data(seed)
         seed = super().parse_seed(seed)
         if seed is None or isinstance(seed, keras.random.SeedGenerator):
             return seed

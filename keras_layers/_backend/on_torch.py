@@ -14,6 +14,8 @@ from tfops._core.framework import DEFINITIONS
 from tfops._core.shapes import Size
 from tfops._torch import draws, forms, onnx, recompute
 
+_RETYPED_BY_KERAS = (np.uint16, np.uint32, np.uint64)
+
 
 class OnTorch(OnKeras):
     """Takes eager tensors, and those of PyTorch's tracers."""
@@ -31,7 +33,12 @@ class OnTorch(OnKeras):
         return _as_one_node(name, *[_for_graph(value) for value in args], **keywords)
 
     def convert(self, name: str, value: Any, dtype_hint: Any = None) -> Array:
-        x = value if isinstance(value, torch.Tensor) else super().convert(name, value, dtype_hint)
+        if isinstance(value, torch.Tensor):
+            x = value
+        elif isinstance(value, np.ndarray) and value.dtype in _RETYPED_BY_KERAS:
+            x = torch.from_numpy(value.copy()).to(keras.ops.zeros(()).device)
+        else:
+            x = super().convert(name, value, dtype_hint)
         if x.layout is not torch.strided or x.is_nested:
             kind = "a nested tensor" if x.is_nested else f"a tensor of layout {x.layout}"
             raise TypeError(f"`{name}` must be a dense tensor or an array. Received: {kind}")

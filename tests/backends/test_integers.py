@@ -27,10 +27,10 @@ def rising_values(dtype):
 
 
 def run(function, x, *args, **keywords):
-    """Returns the results, channels first. Keras would convert some of these types to others."""
+    """Returns the results, channels first. For a layer, Keras would change some of these types."""
     x = to_layout(x, "channels_last").copy()
     with allowing("float64" if x.dtype.itemsize == 8 else x.dtype.name):
-        if BACKEND == "torch":
+        if BACKEND == "torch" and isinstance(function, keras.Layer):
             import torch
 
             x = torch.from_numpy(x).to(keras.ops.zeros(()).device)

@@ -120,6 +120,8 @@ BAD_BOXES = [
         ([[0, 0, 1, 1]], [[0]], r"box_indices of shape \(1, 1\)"),
         ([[0, 0, 1, 1]], [0.0], "box_indices of dtype float"),
         ([[True] * 4], [0], "boxes of dtype bool"),
+        (None, [0], "boxes=None"),
+        ([np.ones((2, 4)), np.ones((1, 4))], [0, 0, 1], r"one array.*\[\(2, 4\), \(1, 4\)\]"),
     ],
 )
 def test_bad_boxes_on_the_host_are_refused(name, boxes, box_indices, message):

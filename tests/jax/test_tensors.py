@@ -45,6 +45,28 @@ def test_indices_that_int32_cannot_hold_are_refused():
         assert jax.eval_shape(indices, x).dtype == np.int64
 
 
+def test_an_array_that_32_bits_cannot_hold_is_refused():
+    assert ops.pad(np.int64([[[-(2**31)]]]), 1, "edge").ravel().tolist() == [-(2**31)] * 3
+    with pytest.raises(ValueError, match=r"`x` must fit int32.*jax_enable_x64.* to 2147483648"):
+        ops.pad(np.int64([[[2**31]]]), 1)
+    with pytest.raises(TypeError, match=r"`x` .*1099511627776"):
+        ops.pad([[[2**40]]], 1)
+
+
+def test_a_seed_may_be_a_key():
+    def sample(seed):
+        return ops.stochastic_pool(np.abs(normal(1, 64, 2)), 2, training=True, seed=seed)
+
+    np.testing.assert_array_equal(jax.jit(sample)(jax.random.key(3)), sample((0, 3)))
+
+
+def test_a_tangent_promotes_no_rank():
+    x = np.float32([[[1, 4], [3, 2]]])
+    with jax.numpy_rank_promotion("raise"):
+        _, tangent = jax.jvp(lambda x: ops.max_pool(x, 2), [x], [-x])
+    assert tangent.tolist() == [[[-3, -4]]]
+
+
 def test_an_index_out_of_range_is_an_error_on_the_host():
     y, indices = jax.device_put((np.ones((1, 2, 1), "f"), np.int32([[[0], [4]]])), cpu())
     with pytest.raises(ValueError, match=r"`indices` must be from 0 to 3.* from 0 to 4"):

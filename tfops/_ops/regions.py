@@ -161,7 +161,12 @@ def _in_layout(xp: Arrays, x: Array, old: str, new: str) -> Array:
 
 
 def _checked_boxes(boxes: Any, box_type: str) -> Any:
-    if (values := _as_array(boxes)) is None:
+    if isinstance(boxes, list | tuple) and boxes and all(getattr(b, "ndim", 0) == 2 for b in boxes):
+        raise TypeError(
+            "`boxes` must be one array for all images, with `box_indices` to name the image of "
+            f"each row. Received: boxes as a list of shapes {[tuple(b.shape) for b in boxes]}"
+        )
+    if (values := _as_array(boxes)) is None or values.dtype == object:
         return boxes
     if values.dtype.kind not in "fiu":
         return values
