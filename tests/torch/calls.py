@@ -18,6 +18,15 @@ def unpool(x, **layout):
     return ops.max_unpool(y, indices, tuple(size), **layout)
 
 
+def on_boxes(function):
+    def call(x, **layout):
+        n = torch.arange(3 if x.shape[0] else 0, device=x.device)  # A CUDA graph can capture this.
+        boxes = torch.stack([n * 0.75 - 0.5, n * 0.5, n * 2.5 + 3, 5 - n * 0.75], 1)
+        return function(x, boxes, n % x.shape[0], (2, 3), **layout)
+
+    return call
+
+
 CALLS = {
     "lrn": lambda x, **layout: ops.lrn(x, 3, 0.7, **layout),
     "pad": lambda x, **layout: ops.zero_pad(x, ((1, 0), (2, 1)), **layout),
@@ -28,14 +37,29 @@ CALLS = {
     "weighted": lambda x, **layout: ops.stochastic_pool(x, 3, 2, training=False, **layout),
     "unpool": unpool,
 }
-WITH_NATIVE_TANGENT = ("pad", "max", "avg", "sample", "unpool")
+VARIANTS = {
+    "constant": lambda x, **layout: ops.pad(x, ((1, -1), (2, 1)), value=0.5, **layout),
+    "reflect": lambda x, **layout: ops.pad(x, ((2, -1), (1, 2)), "reflect", **layout),
+    "dilated": lambda x, **layout: ops.max_pool(x, 2, 1, "same", dilation_rate=2, **layout),
+    "lp": lambda x, **layout: ops.lp_pool(x, 3, 2, 1, p=3, **layout),
+    "adaptive avg": lambda x, **layout: ops.adaptive_avg_pool(x, (3, None), **layout),
+    "adaptive max": lambda x, **layout: ops.adaptive_max_pool(x, (3, 5), **layout),
+    "roi pool": on_boxes(ops.roi_pool),
+    "roi align": on_boxes(ops.roi_align),
+}
+USUAL = tuple(CALLS)
+CALLS |= VARIANTS
+WITHOUT_NATIVE_TANGENT = ("lrn", "ties", "weighted", "lp")
 
-each_call = pytest.mark.parametrize("call", CALLS.values(), ids=CALLS)
+
+def slow_except(quick, value_of=str):
+    slow = [pytest.mark.slow]
+    return [pytest.param(value_of(n), id=n, marks=[] if n in quick else slow) for n in CALLS]
+
+
+each_call = pytest.mark.parametrize("call", slow_except((*USUAL, "roi align"), CALLS.get))
 # One that is linear and keeps integers, and one that is curved, stand for the others by default.
-NAMES = [
-    name if name in ("unpool", "lrn") else pytest.param(name, marks=pytest.mark.slow)
-    for name in CALLS
-]
+NAMES = slow_except(("unpool", "lrn"))
 
 
 def random(shape, device, dtype=torch.float64, seed=0):

@@ -10,7 +10,7 @@ from torch.utils._python_dispatch import TorchDispatchMode
 import keras_layers
 import tfops
 from tests.support.kernels import counting_launches, running_natively
-from tests.torch.calls import CALLS, NAMES, SHAPE, permuted, random, with_gradient
+from tests.torch.calls import CALLS, NAMES, SHAPE, USUAL, VARIANTS, permuted, random, with_gradient
 
 # Inductor runs a C++ compiler, and adds only its own code between the same launches.
 BACKENDS = ["aot_eager", pytest.param("inductor", marks=pytest.mark.slow)]
@@ -32,11 +32,14 @@ each_selection = pytest.mark.parametrize(
 
 
 @pytest.mark.parametrize("backend", ["eager", *BACKENDS])
-def test_one_graph(backend, device):
-    function = together(CALLS, data_format="channels_first")
+@pytest.mark.parametrize(
+    "names", [USUAL, pytest.param(VARIANTS, marks=pytest.mark.slow)], ids=["usual", "variants"]
+)
+def test_one_graph(names, backend, device):
+    function = together(names, data_format="channels_first")
     x = permuted(random(SHAPE, device), "channels_first")
     compiled = torch.compile(function, fullgraph=True, backend=backend)
-    with running_natively(device, 2 * len(CALLS)):
+    with running_natively(device, 2 * len(names)):
         actual = with_gradient(compiled, x)
     torch.testing.assert_close(actual, with_gradient(function, x))
 
@@ -174,7 +177,7 @@ class Module(torch.nn.Module):
 
 
 def test_jit_trace_holds_stock_ops(device):
-    module = Module(CALLS)
+    module = Module(USUAL)
     traced = torch.jit.trace(module, random(SHAPE, device), check_trace=False)
     assert not any(word in str(traced.inlined_graph) for word in ("tfops::", "PythonOp"))
     x = random((3, 9, 8, 4), device, seed=1)
@@ -192,8 +195,18 @@ def test_export_holds_stock_ops(names, strict, device):
     torch.testing.assert_close(program.module()(x), module(x))
 
 
+def test_export_refuses_a_size_that_a_dilated_window_misses():
+    module, free = Module([]), ({1: torch.export.Dim.DYNAMIC},)
+    module.function = lambda x: keras_layers.ops.max_pool(x, 2, 1, 3, dilation_rate=4)
+    program = torch.export.export(module, (random((1, 6, 1), "cpu"),), dynamic_shapes=free).module()
+    x = random((1, 4, 1), "cpu")
+    torch.testing.assert_close(program(x), module(x))
+    with pytest.raises((AssertionError, RuntimeError), match=">= 4"):
+        program(x[:, :3])
+
+
 @pytest.mark.slow
-@pytest.mark.parametrize("name", ["lrn", "pad", "max", "avg"])
+@pytest.mark.parametrize("name", ["lrn", "pad", "max", "avg", *VARIANTS])
 def test_export_keeps_spatial_sizes_free(name, device):
     module, free = Module([name]), (dict.fromkeys(range(3), torch.export.Dim.DYNAMIC),)
     program = torch.export.export(module, (random((2, 12, 15, 4), device),), dynamic_shapes=free)

@@ -17,7 +17,7 @@ from tests.torch.calls import (
     CALLS,
     NAMES,
     SHAPE,
-    WITH_NATIVE_TANGENT,
+    WITHOUT_NATIVE_TANGENT,
     assert_as_portable,
     each_call,
     random,
@@ -134,7 +134,7 @@ FORWARD = {
 @pytest.mark.parametrize("transform", REVERSE | FORWARD)
 def test_transform(transform, name, device):
     x, v = random(SHAPE, device), random(SHAPE, device, seed=1)
-    native = transform in REVERSE or name in WITH_NATIVE_TANGENT
+    native = transform in REVERSE or name not in WITHOUT_NATIVE_TANGENT
     assert_as_portable(lambda: (REVERSE | FORWARD)[transform](CALLS[name], x, v), device, +native)
 
 
@@ -194,6 +194,13 @@ def test_vmap_loops_over_inputs_that_share_no_batch_axis(device):
     op = UnbatchedUnpool((7, 6), "channels_last")
     gradient = vmap(func.grad(loss_of(lambda y: forms.apply(op, y, indices))))
     assert_as_portable(lambda: gradient(torch.stack([y, -y, y * 2])), device, 6)
+
+
+@pytest.mark.parametrize("name", ["max", "roi pool"])
+def test_vmap_over_nothing(name, device):
+    x = random(SHAPE, device)
+    y, dx = with_gradient(vmap(CALLS[name]), x[None][:0])
+    assert (y.shape, dx.shape) == ((0, *CALLS[name](x).shape), (0, *SHAPE))
 
 
 def test_keras_remat(device):

@@ -3,6 +3,7 @@
 import contextlib
 import warnings
 
+import numpy as np
 import pytest
 import torch
 from torch._subclasses.fake_tensor import FakeTensorMode
@@ -108,8 +109,10 @@ def test_autocast_changes_nothing(call, dtype, device):
     for form in (lambda: running_natively(device, 2), tfops.portable):
         with form():
             expected = with_gradient(call, x)
-            with torch.autocast(x.device.type, torch.bfloat16):
-                torch.testing.assert_close(with_gradient(call, x), expected)
+            cast = torch.autocast(x.device.type, torch.bfloat16)
+            torch.testing.assert_close(with_gradient(cast(call), x), expected)
+            if form is not tfops.portable:  # It would round the gradient of a stock product.
+                torch.testing.assert_close(cast(with_gradient)(call, x), expected)
         assert expected[0].dtype == dtype
 
 
@@ -146,6 +149,12 @@ def test_inference_mode(device):
     with torch.inference_mode():
         assert_as_portable(lambda: CALLS["unpool"](x + 1), device)
     assert_as_portable(lambda: with_gradient(CALLS["unpool"], x), device, 4)
+
+
+@pytest.mark.parametrize("dtype", ["uint16", "uint32", "uint64"])
+def test_an_unsigned_array_keeps_its_type(dtype):
+    x = np.full((1, 3, 1), np.iinfo(dtype).max, dtype)
+    np.testing.assert_array_equal(ops.pad(x[:, :1], 1, "edge").cpu().numpy(), x, strict=True)
 
 
 def test_a_sparse_tensor_is_refused():

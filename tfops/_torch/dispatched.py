@@ -97,6 +97,10 @@ def _vmap(
         permuted = permuted and longer[0] > 0
         outputs = _operator(folded, name, attributes, longer, permuted, batched)
         outputs = [y.unflatten(0, (count, shape[0])) for y in outputs]
+    elif not count:
+        samples = [x.new_empty(x.shape[1:]) for x in stacks]
+        like = _fake(samples, name, attributes, shape, permuted, batched)
+        outputs = [y.new_empty((0, *shape)) for y in like]
     else:
         each = [
             _operator([x[i] for x in stacks], name, attributes, shape, permuted, batched)
