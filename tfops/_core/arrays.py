@@ -133,6 +133,16 @@ class Arrays(abc.ABC):
         """Slices one axis."""
         return x[(slice(None),) * axis + (slice(start, stop, step),)]
 
+    def move_channels(self, x: Array, old: str, new: str) -> Array:
+        """Returns `x`, which has the layout `old`, in the layout `new`."""
+        rank = len(x.shape)
+        if old == new or rank == 2:
+            return x
+        others = (0, shapes.channel_axis(rank, old))
+        return self.transpose(
+            x, shapes.with_spatial_sizes(others, shapes.spatial_axes(rank, old), new)
+        )
+
     def along(self, vector: Array, axis: int, rank: int) -> Array:
         """Returns a vector shaped to broadcast along one axis."""
         (size,) = self.shape(vector)

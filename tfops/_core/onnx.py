@@ -75,17 +75,11 @@ class OnnxArrays(Arrays):
 
     def channels_first(self, x: Array, data_format: str) -> Array:
         """Returns images in ONNX's layout."""
-        rank = len(self.shape(x))
-        if data_format == CHANNELS_FIRST or rank == 2:
-            return x
-        return self.transpose(x, [0, rank - 1, *range(1, rank - 1)])
+        return self.move_channels(x, data_format, CHANNELS_FIRST)
 
     def in_layout(self, x: Array, data_format: str) -> Array:
         """Undoes `channels_first`."""
-        rank = len(self.shape(x))
-        if data_format == CHANNELS_FIRST or rank == 2:
-            return x
-        return self.transpose(x, [0, *range(2, rank), 1])
+        return self.move_channels(x, CHANNELS_FIRST, data_format)
 
     def pad_node(
         self, x: Array, pairs: Sequence[tuple[int, int]], mode: str, value: float = 0.0

@@ -109,7 +109,7 @@ def _padded(xp: Arrays, x: Array, dim: int, axis: Axis, neutral: float | None) -
     return xp.slice(padded, dim, most - before, most + size + after)
 
 
-def _nearest_cells(xp: Arrays, x: Array, dim: int, start: int, count: Size) -> Array:
+def nearest_cells(xp: Arrays, x: Array, dim: int, start: Size, count: Size) -> Array:
     """Returns `count` cells from `start` on, with the nearest cell for each one outside `x`.
 
     For a free size: XLA crashes on the gradient of a concatenation of such a size in a branch.
@@ -122,7 +122,7 @@ def extend(xp: Arrays, x: Array, dim: int, before: int, after: int, value: float
     if not before and not after:
         return x
     if value is None and not shapes.is_static(size := xp.shape(x)[dim]):
-        return _nearest_cells(xp, x, dim, -before, before + size + after)
+        return nearest_cells(xp, x, dim, -before, before + size + after)
     if value is None:
         first, last = xp.slice(x, dim, 0, 1), xp.slice(x, dim, -1, None)
         return xp.concatenate([first] * before + [x] + [last] * after, dim)
@@ -142,7 +142,7 @@ def reduce_runs(xp: Arrays, state: State, dim: int, runs: Runs, combine: Combine
 
     def rotate(x: Array, cells: int) -> Array:
         if not shapes.is_static(size := xp.shape(x)[dim]):
-            return _nearest_cells(xp, x, dim, cells, size)
+            return nearest_cells(xp, x, dim, cells, size)
         return xp.concatenate([xp.slice(x, dim, cells, None), xp.slice(x, dim, 0, cells)], dim)
 
     # pieces[i] describes `width` cells from i on. Those that wrap round are never selected.

@@ -8,7 +8,7 @@ from fractions import Fraction
 from typing import Any
 
 from tfops._core import arguments, hints, shapes, sliding
-from tfops._core.arguments import CHANNELS_FIRST
+from tfops._core.arguments import CHANNELS_FIRST, CHANNELS_LAST
 from tfops._core.arrays import Array, Arrays, LiteRtArrays
 from tfops._core.framework import Framework, op_function
 from tfops._core.onnx import OnnxArrays
@@ -142,14 +142,13 @@ class Normalization(Op):
         if not (self._fits_stock_op and (self._is_mild or xp.is_quantized)):
             return None
         rank = len(xp.shape(x))
-        is_moved = self.data_format == CHANNELS_FIRST and rank > 2
-        last = xp.transpose(x, [0, *range(2, rank), 1]) if is_moved else x
+        last = xp.move_channels(x, self.data_format, CHANNELS_LAST)
         shape = xp.shape(last)
         if rank != 4:
             last = xp.reshape(last, (shape[0], 1, math.prod(shape[1:-1]), shape[-1]))
         y = xp.normalize_last_axis(last, self.before, self.k, self.scale, self.beta)
         y = y if rank == 4 else xp.reshape(y, shape)
-        return (xp.transpose(y, [0, rank - 1, *range(1, rank - 1)]) if is_moved else y,)
+        return (xp.move_channels(y, CHANNELS_LAST, self.data_format),)
 
     @property
     def _length(self) -> int:

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from tfops._core import arguments, planes, shapes, windows
-from tfops._core.arguments import CHANNELS_FIRST, CHANNELS_LAST
+from tfops._core.arguments import CHANNELS_LAST
 from tfops._core.arrays import Array, Arrays
 from tfops._core.framework import Framework
 from tfops._core.onnx import OnnxArrays
@@ -123,10 +123,10 @@ class Regions(Op):
         valid = in_range & finite[:, 0] & finite[:, 1] & finite[:, 2] & finite[:, 3]
         corners = xp.where(finite, boxes, 0) * self.spatial_scale
         corners = xp.clip(corners, -_FARTHEST_CORNER, _FARTHEST_CORNER)
-        wide = _in_layout(xp, xp.widen(x), self.data_format, CHANNELS_LAST)
+        wide = xp.move_channels(xp.widen(x), self.data_format, CHANNELS_LAST)
         y = self.pool(xp, wide, corners, xp.where(in_range, images, 0))
         y = xp.where(xp.along(valid, 0, 4), y, 0)
-        return (xp.cast_like(_in_layout(xp, y, CHANNELS_LAST, self.data_format), x),)
+        return (xp.cast_like(xp.move_channels(y, CHANNELS_LAST, self.data_format), x),)
 
     def node(
         self, xp: OnnxArrays, kind: str, x: Array, boxes: Array, *others: Array, **settings: Any
@@ -149,12 +149,6 @@ class Regions(Op):
 def ceil(xp: Arrays, x: Array) -> Array:
     """Rounds floats up."""
     return -xp.floor(-x)
-
-
-def _in_layout(xp: Arrays, x: Array, old: str, new: str) -> Array:
-    if old == new:
-        return x
-    return xp.transpose(x, (0, 3, 1, 2) if new == CHANNELS_FIRST else (0, 2, 3, 1))
 
 
 # Values that are still on the host are checked there, since a GPU kernel could only give zeros.

@@ -8,7 +8,7 @@ from collections.abc import Sequence
 from typing import TypeAlias
 
 from tfops._core import planes, shapes, sliding
-from tfops._core.arguments import CHANNELS_FIRST
+from tfops._core.arguments import CHANNELS_LAST
 from tfops._core.arrays import Array, ExportArrays, LiteRtArrays
 from tfops._core.shapes import Size
 from tfops._core.windows import Axis, Window
@@ -77,8 +77,7 @@ def _repeat_edges(xp: ExportArrays, x: Array, margins: Margins) -> Array:
         if shapes.is_static(before):
             x = sliding.extend(xp, x, dim, before, after, None)
         else:
-            size = xp.shape(x)[dim]
-            x = xp.take(x, xp.clip(xp.arange(before + size + after) - before, 0, size - 1), dim)
+            x = sliding.nearest_cells(xp, x, dim, -before, before + xp.shape(x)[dim] + after)
     return x
 
 
@@ -88,8 +87,7 @@ def _overhangs(axis: Axis, size: Size) -> bool:
 
 
 def _pool(xp: ExportArrays, kind: str, x: Array, window: Window, same: bool) -> Array:
-    if window.data_format == CHANNELS_FIRST:
-        x = xp.transpose(x, [0, *range(2, window.rank), 1])
+    x = xp.move_channels(x, window.data_format, CHANNELS_LAST)
     axes = list(zip(window.axes, xp.shape(x)[1:-1], strict=True))
     if not same and any(_overhangs(axis, size) for axis, size in axes):
         margins = [axis.margins(size) for axis, size in axes]
@@ -99,10 +97,7 @@ def _pool(xp: ExportArrays, kind: str, x: Array, window: Window, same: bool) -> 
             else xp.pad(x, [(0, 0), *margins, (0, 0)], 0)
         )
     pool = _pool_volumes if len(axes) == 3 else _pool_images
-    y = pool(xp, kind, x, window.axes, same)
-    if window.data_format == CHANNELS_FIRST:
-        y = xp.transpose(y, [0, window.rank - 1, *range(1, window.rank - 1)])
-    return y
+    return xp.move_channels(pool(xp, kind, x, window.axes, same), CHANNELS_LAST, window.data_format)
 
 
 def _pool_images(xp: ExportArrays, kind: str, x: Array, axes: Sequence[Axis], same: bool) -> Array:
