@@ -73,6 +73,21 @@ struct Copies {
 };
 
 template <class Index>
+struct Span {
+  Index first, count;
+
+  TFOPS_INLINE bool Holds(Index index) const {
+    using Unsigned = std::make_unsigned_t<Index>;
+    return static_cast<Unsigned>(index - first) < static_cast<Unsigned>(count);
+  }
+};
+
+template <class Index>
+TFOPS_INLINE bool Holds(const Span<Index> (&either)[2], Index index) {
+  return either[0].Holds(index) || either[1].Holds(index);
+}
+
+template <class Index>
 struct BorderedAxis {
   Index input, output;
   Index cut, kept;    // The input's cells that stay are [cut, cut + kept).
@@ -80,7 +95,8 @@ struct BorderedAxis {
   // Counted from the first kept cell, position q < 0 shows cell low + slope * q, and position
   // kept + r shows cell high + slope * r.
   Index low, high, slope;
-  bool constant;
+  bool constant;          // Whether no border shows a cell.
+  Span<Index> copied[2];  // The cells that each border shows.
 
   BorderedAxis() = default;
   TFOPS_INLINE BorderedAxis(const PadPlan& plan, int a) {
@@ -88,11 +104,16 @@ struct BorderedAxis {
     input = axis.input, output = axis.output;
     lead = Max<Index>(axis.before, 0), trail = Max<Index>(axis.after, 0);
     cut = lead - axis.before, kept = output - lead - trail;
-    constant = plan.mode == PadPlan::kConstant;
+    constant = plan.mode == PadPlan::kConstant || lead + trail == 0;
     const bool circular = plan.mode == PadPlan::kCircular;
     slope = circular ? 1 : plan.mode == PadPlan::kReplicate ? 0 : -1;
     low = circular ? kept : plan.mode == PadPlan::kSymmetric ? -1 : 0;
     high = circular ? 0 : plan.mode == PadPlan::kReflect ? kept - 2 : kept - 1;
+    const auto shown = [&](Index start, Index size) -> Span<Index> {
+      if (constant || size == 0) return {0, 0};
+      return {Min(CellAt(start), CellAt(start + size - 1)), slope == 0 ? 1 : size};
+    };
+    copied[0] = shown(0, lead), copied[1] = shown(lead + kept, trail);
   }
 
   // -1 for the constant.
@@ -100,6 +121,11 @@ struct BorderedAxis {
     const Index q = position - lead;
     if (q >= 0 && q < kept) return cut + q;
     return constant ? -1 : cut + (q < 0 ? low + slope * q : high + slope * (q - kept));
+  }
+
+  // -1 for a cell that is cut off.
+  TFOPS_INLINE Index OwnPosition(Index cell) const {
+    return Span<Index>{cut, kept}.Holds(cell) ? lead + cell - cut : -1;
   }
 
   TFOPS_INLINE Copies<Index> CopiesOf(Index cell) const {

@@ -74,6 +74,12 @@ TFOPS_KERNEL_CODE T LoadEarlyIf(int condition, const T* source) {
   return BitCast<T>(static_cast<Word<sizeof(T)>>(word));
 }
 
+// Brings an address's sector into the L2 cache.
+TFOPS_KERNEL_CODE void PrefetchIf(int condition, const void* address) {
+  asm volatile("{.reg .pred p; setp.ne.b32 p, %0, 0; @p prefetch.global.L2 [%1];}" ::"r"(condition),
+               "l"(address));
+}
+
 // Hides how a pointer was made, so that each address from it is one instruction with a 32-bit
 // index.
 template <class T>

@@ -1,6 +1,6 @@
 // LRN across channels for windows of up to 17, in one pass. ops/lrn.h has the formulas.
 #include "cuda/device/launch.cuh"
-#include "cuda/device/memory.cuh"
+#include "cuda/lrn/pixels.cuh"
 #include "cuda/lrn/power.cuh"
 #include "cuda/lrn/window_sums.cuh"
 
@@ -116,7 +116,8 @@ struct StridedGrid {
   int threads;
 };
 
-template <class T, int kRadius, bool kExact, bool kBackward, int N, bool kClassic>
+template <class T, int kRadius, bool kExact, bool kBackward, class Pixels, bool kClassic,
+          int N = Pixels::kLanes>
 __global__ void __launch_bounds__(kBlockThreads, !kExact                       ? 1
                                                  : N > 1                       ? 2
                                                  : sizeof(T) == 2 && kBackward ? 3
@@ -125,12 +126,18 @@ __global__ void __launch_bounds__(kBlockThreads, !kExact                       ?
   // With no branch on the exponent, the work on a batch's channels overlaps.
   if constexpr (kClassic) a.params.exponent = Exponent::kThreeQuarters;
   constexpr int kLag = (kBackward ? 2 : 1) * kRadius;  // From loading a channel to its result.
-  constexpr int kBatch = N > 1 ? 4 : sizeof(T) == 2 && kExact ? 14 : 8;  // Channels loaded at once.
+  // Channels loaded at once.
+  constexpr int kBatch = N > 2 ? 4 : sizeof(T) == 2 && kExact && (N == 1 || !kBackward) ? 14 : 8;
   // Spare threads repeat the last one, since all must reach the barrier.
-  int index = Min(ThreadIndex<int>(), grid.threads - 1);
+  const int thread = ThreadIndex<int>(), wanted = thread - (thread / kWarp + 1) * Pixels::kHalo;
+  int index = Max(Min(wanted, grid.threads - 1), 0);
+  const bool stores =
+      Pixels::kHalo == 0 || (thread % kWarp >= Pixels::kHalo && wanted < grid.threads);
   const int pixel = PopCoordinate(index, grid.packs) * N;
+  const Pixels own{pixel, grid.pixels};
   const int begin = PopCoordinate(index, grid.segments) * grid.segment;
   const int end = Min(begin + grid.segment, a.channels);
+  const int last_stored = stores ? end : 0;
   const int last_loaded = Min(end + kLag, a.channels);
   const int64_t image = int64_t{index} * a.channels * grid.pixels + pixel;
   const T* const x = Opaque(a.x + image);
@@ -148,12 +155,19 @@ __global__ void __launch_bounds__(kBlockThreads, !kExact                       ?
     for (int i = 0; i < kBatch; ++i) {
       const int channel = first + i, centre = channel - kRadius;
       new_x[i] =
-          LoadPackIf<N>(channel >= 0 && channel < last_loaded, x + channel * grid.pixels, T{});
+          own.LoadIf(channel >= 0 && channel < last_loaded, x + channel * grid.pixels, i % 2);
       if constexpr (kBackward) {
-        new_dy[i] = LoadPackIf<N>(
-            centre >= Max(begin - kRadius, 0) && centre < Min(end + kRadius, a.channels),
-            dy + centre * grid.pixels, T{});
+        new_dy[i] =
+            own.LoadIf(centre >= Max(begin - kRadius, 0) && centre < Min(end + kRadius, a.channels),
+                       dy + centre * grid.pixels, i % 2);
       }
+    }
+    if constexpr (N > 1) {
+      // Between them, neighbouring threads touch every sector of the next batch.
+      const int later = first + kBatch + threadIdx.x % kBatch;
+      const bool fetches = later >= kRadius && later < last_loaded;
+      PrefetchIf(fetches, x + later * grid.pixels);
+      if constexpr (kBackward) PrefetchIf(fetches, dy + (later - kRadius) * grid.pixels);
     }
 #pragma unroll
     for (int i = 0; i < kBatch; ++i) {
@@ -172,29 +186,33 @@ __global__ void __launch_bounds__(kBlockThreads, !kExact                       ?
                      crosses.template SumAroundCentre<false>(a.after, a.before);
       }
       const int channel = first + i - kLag;
-      StorePackIf(channel >= begin && channel < end, out + channel * grid.pixels,
-                  Narrow<T>(result));
+      own.StoreIf(channel >= begin && channel < last_stored, out + channel * grid.pixels, i % 2,
+                  result);
     }
   }
 }
 
-template <class T, int kRadius, bool kExact, bool kBackward, int N, bool kClassic = false>
+template <class T, int kRadius, bool kExact, bool kBackward, class Pixels, bool kClassic = false>
 void LaunchStrided(const Arguments<T>& arguments, const CallOf<LrnPlan>& call) {
+  constexpr int N = Pixels::kLanes;
   // Several waves of threads, so that the last, partial one costs little.
   constexpr int64_t kThreadsWanted = 1 << 23;
   constexpr int64_t kTooFewSweeps = 1 << 14;
   const Geometry& geometry = call.plan.geometry;
-  const int64_t sweeps = geometry.outer * geometry.inner / N;
+  const int64_t packs = CeilDiv<int64_t>(geometry.inner, N), sweeps = geometry.outer * packs;
   // A segment's ends are loaded twice, but in a short sweep unaligned blocks drift less far apart.
   const bool drifts = sizeof(T) == 4 && geometry.inner % 8 != 0;
-  const int64_t shortest = kRadius * (sweeps < kTooFewSweeps ? 4 : drifts ? 12 : 24);
+  const int64_t shortest = kRadius * (sweeps < kTooFewSweeps ? 4 : drifts ? 12 : N > 1 ? 48 : 24);
   const int64_t segments =
       Max<int64_t>(Min(CeilDiv(kThreadsWanted, sweeps), arguments.channels / shortest), 1);
-  const StridedGrid grid{Divisor<int>(geometry.inner / N), Divisor<int>(segments),
-                         static_cast<int>(CeilDiv<int64_t>(arguments.channels, segments)),
-                         static_cast<int>(geometry.inner), static_cast<int>(sweeps * segments)};
-  Launch(StridedChannels<T, kRadius, kExact, kBackward, N, kClassic>, grid.threads, call.stream,
-         arguments, grid);
+  constexpr int kEven = Pixels::kHalo + 1;  // A straddling batch starts at an even channel.
+  const StridedGrid grid{
+      Divisor<int>(packs), Divisor<int>(segments),
+      static_cast<int>(CeilDiv<int64_t>(arguments.channels, segments * kEven) * kEven),
+      static_cast<int>(geometry.inner), static_cast<int>(sweeps * segments)};
+  Launch(StridedChannels<T, kRadius, kExact, kBackward, Pixels, kClassic>,
+         CeilDiv<int64_t>(grid.threads, kWarp - Pixels::kHalo) * kWarp, call.stream, arguments,
+         grid);
 }
 
 template <class T, bool kBackward>
@@ -211,19 +229,26 @@ void LaunchBest(const Arguments<T>& a, const CallOf<LrnPlan>& call) {
     if (radius <= 4) return LaunchAdjacent<T, 4, false, kBackward>(a, call);
     return LaunchAdjacent<T, kWidestRadius, false, kBackward>(a, call);
   }
+  using One = AlignedPixels<T, 1>;
+  using Four = AlignedPixels<T, 4>;
   const bool wide = call.plan.aligned && pixels % 4 == 0;
   if (exact && radius == 2 && a.params.exponent == Exponent::kThreeQuarters) {
-    return wide ? LaunchStrided<T, 2, true, kBackward, 4, true>(a, call)
-                : LaunchStrided<T, 2, true, kBackward, 1, true>(a, call);
+    if constexpr (sizeof(T) == 2) {
+      if (call.plan.aligned && pixels % 2 == 1 && a.channels % 2 == 0) {
+        return LaunchStrided<T, 2, true, kBackward, StraddlingPixels<T>, true>(a, call);
+      }
+    }
+    return wide ? LaunchStrided<T, 2, true, kBackward, Four, true>(a, call)
+                : LaunchStrided<T, 2, true, kBackward, One, true>(a, call);
   }
   if (exact && wide) {
-    return radius == 1 ? LaunchStrided<T, 1, true, kBackward, 4>(a, call)
-                       : LaunchStrided<T, 2, true, kBackward, 4>(a, call);
+    return radius == 1 ? LaunchStrided<T, 1, true, kBackward, Four>(a, call)
+                       : LaunchStrided<T, 2, true, kBackward, Four>(a, call);
   }
-  if (exact && radius == 2) return LaunchStrided<T, 2, true, kBackward, 1>(a, call);
-  if (radius <= 2) return LaunchStrided<T, 2, false, kBackward, 1>(a, call);
-  if (radius <= 4) return LaunchStrided<T, 4, false, kBackward, 1>(a, call);
-  LaunchStrided<T, kWidestRadius, false, kBackward, 1>(a, call);
+  if (exact && radius == 2) return LaunchStrided<T, 2, true, kBackward, One>(a, call);
+  if (radius <= 2) return LaunchStrided<T, 2, false, kBackward, One>(a, call);
+  if (radius <= 4) return LaunchStrided<T, 4, false, kBackward, One>(a, call);
+  LaunchStrided<T, kWidestRadius, false, kBackward, One>(a, call);
 }
 
 bool Covers(const LrnPlan& plan) {

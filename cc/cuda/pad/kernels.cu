@@ -3,8 +3,9 @@
 
 namespace tfops::cuda {
 
-extern const Kernel<PadPlan> kPadShift, kPadGeneral;
+extern const Kernel<PadPlan> kPadShift, kPadBorders, kPadGeneral;
 
-[[maybe_unused]] static const bool kListed = RegisterKernels("cuda", {kPadShift, kPadGeneral});
+[[maybe_unused]] static const bool kListed =
+    RegisterKernels("cuda", {kPadShift, kPadBorders, kPadGeneral});
 
 }  // namespace tfops::cuda

@@ -62,8 +62,10 @@ class Maxima {
     if constexpr (kPaired && N % 4 == 0) {
       return BitCast<Pack<std::uint8_t, N>>(Generate<N / 4>(
           [&](int i) { return __byte_perm(cells[2 * i], cells[2 * i + 1], 0x6420); }));
+    } else if constexpr (kPaired) {
+      return BitCast<Pack<std::uint8_t, 2>>(
+          static_cast<unsigned short>(__byte_perm(cells[0], 0, 0x20)));
     } else {
-      static_assert(!kPaired);
       return Generate<N>([&](int i) { return static_cast<std::uint8_t>(cells[i]); });
     }
   }

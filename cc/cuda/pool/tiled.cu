@@ -131,15 +131,18 @@ __global__ void __launch_bounds__(kBlockThreads, Tile::kForwardBlocks)
 
 bool Covers(const PoolPlan& plan) {
   return (plan.IsMax() || plan.kind == PoolPlan::kAverage) && plan.offset_type == DType::kUInt8 &&
-         TilesCover<Direction::kForward>(plan);
+         TilesCover<Direction::kForward>(WithColumnsPaired(plan));
 }
 
-void Run(const CallOf<PoolPlan>& call) {
+void Run(const CallOf<PoolPlan>& given) {
+  const PoolPlan plan = WithColumnsPaired(given.plan);
+  const CallOf<PoolPlan> call{plan, given.buffers, given.workers, given.stream};
   WithAnyTile(call.plan, [&](auto tag, auto tile) {
     using T = typename decltype(tag)::Type;
     using Tile = decltype(tile);
+    const T* const x = call.buffers.Input<T>(0);
     const auto launch = [&](auto kernel, auto last) {
-      LaunchTiles<Tile, Direction::kForward>(kernel, call, call.buffers.Input<T>(0),
+      LaunchTiles<Tile, Direction::kForward>(kernel, call, {{x, plan.geometry.InputElements()}}, x,
                                              call.buffers.Output<T>(0), last);
     };
     std::uint8_t* const offsets = call.buffers.Output<std::uint8_t>(1);

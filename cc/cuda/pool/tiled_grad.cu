@@ -108,17 +108,23 @@ __global__ void __launch_bounds__(kBlockThreads, Tile::kBackwardBlocks)
 
 bool Covers(const PoolPlan& plan) {
   return (plan.kind == PoolPlan::kGradFromOffsets || plan.kind == PoolPlan::kAverageGrad) &&
-         plan.offset_type == DType::kUInt8 && TilesCover<Direction::kBackward>(plan);
+         plan.offset_type == DType::kUInt8 &&
+         TilesCover<Direction::kBackward>(WithColumnsPaired(plan));
 }
 
-void Run(const CallOf<PoolPlan>& call) {
+void Run(const CallOf<PoolPlan>& given) {
+  const PoolPlan plan = WithColumnsPaired(given.plan);
+  const CallOf<PoolPlan> call{plan, given.buffers, given.workers, given.stream};
   const bool offsets = call.plan.kind == PoolPlan::kGradFromOffsets;
   WithAnyTile(call.plan, [&](auto tag, auto tile) {
     using T = typename decltype(tag)::Type;
     using Tile = decltype(tile);
+    const T* const dy = call.buffers.Input<T>(0);
+    const auto* const picks = offsets ? call.buffers.Input<std::uint8_t>(1) : nullptr;
+    const int64_t windows = plan.geometry.OutputElements();
     LaunchTiles<Tile, Direction::kBackward>(
         offsets ? GradientTiles<T, Tile, true> : GradientTiles<T, Tile, false>, call,
-        call.buffers.Input<T>(0), call.buffers.Input<std::uint8_t>(1), call.buffers.Output<T>(0),
+        {{dy, windows}, {picks, windows}}, dy, picks, call.buffers.Output<T>(0),
         call.plan.count_include_pad);
     return true;
   });

@@ -29,7 +29,7 @@ void Run(const CallOf<StochasticPlan>& call) {
     using Tile = decltype(tile);
     if constexpr (Tile::kStride > 1) {
       LaunchTiles<Tile, Direction::kForward>(
-          TrainingTiles<T, Tile>, call, call.buffers.Input<T>(0), call.buffers.Input<float>(1),
+          TrainingTiles<T, Tile>, call, {}, call.buffers.Input<T>(0), call.buffers.Input<float>(1),
           call.buffers.Output<T>(0), call.buffers.Output<std::uint8_t>(1));
     }
     return true;

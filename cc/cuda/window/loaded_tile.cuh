@@ -119,9 +119,10 @@ __global__ void __launch_bounds__(kBlockThreads, 4)
   });
 }
 
-template <class T, class Tile, class Rule>
-__global__ void __launch_bounds__(kBlockThreads, 2)
-    ReductionGradTiles(const T* dy, const T* x, T* dx, const __grid_constant__ TileGrid grid) {
+// Stores a strip's gradient, and returns whether it holds a NaN.
+template <class Rule, class T, class Tile>
+TFOPS_KERNEL_CODE bool StoreGradient(const OwnedStrip<T, Tile>& strip, const T* dy, const T* x,
+                                     const TileGrid& grid) {
   using Strip = OwnedStrip<T, Tile>;
   constexpr int K = Tile::kLength, S = Tile::kStride, N = Tile::kLanes;
   constexpr int kAbove = Strip::kAbove, kAcross = Strip::kWindowsAcross;
@@ -130,7 +131,7 @@ __global__ void __launch_bounds__(kBlockThreads, 2)
   constexpr int kLead = Strip::kLeft * S + Strip::kShift;  // Columns before the owned ones.
   using Window = LoadedWindow<T, N, K, kColumns>;
   constexpr Rule rule{};
-  const Strip strip(dx, grid);
+  bool has_nan = false;
   dy = Opaque(dy + strip.place.output_image), x = Opaque(x + strip.place.input_image);
 
   Pack<T, N> cells[kInputRows][kColumns];
@@ -174,9 +175,29 @@ __global__ void __launch_bounds__(kBlockThreads, 2)
       for (int q = 0; q < S; ++q) {
         sums[owned][q] =
             Window::Select(rule.template Passes<Window>(value_at(owned, q)), sums[owned][q], zero);
+        has_nan |= Window::Any(sums[owned][q] != sums[owned][q]);
       }
       strip.StoreRow(owned, sums[owned]);
     }
+  }
+  return has_nan;
+}
+
+// Out of line, or the first try would hold on to its addresses for this one.
+template <class T, class Tile, class Rule>
+__device__ __noinline__ void StoreGradientAgain(const T* dy, const T* x, T* dx,
+                                                const TileGrid& grid) {
+  StoreGradient<Rule>(OwnedStrip<T, Tile>(dx, grid), dy, x, grid);
+}
+
+// `QuickRule` gives NaN where it is not exact, and such a strip is done again.
+template <class T, class Tile, class Rule, class QuickRule>
+__global__ void __launch_bounds__(kBlockThreads, 2)
+    ReductionGradTiles(const T* dy, const T* x, T* dx, const __grid_constant__ TileGrid grid) {
+  const OwnedStrip<T, Tile> strip(dx, grid);
+  const bool has_nan = StoreGradient<QuickRule>(strip, dy, x, grid);
+  if constexpr (!std::is_same_v<Rule, QuickRule>) {
+    if (has_nan) StoreGradientAgain<T, Tile, Rule>(dy, x, dx, grid);
   }
   strip.Flush();
 }
@@ -190,7 +211,7 @@ inline bool ReductionTilesCover(const WindowPlan& plan, bool gradient) {
   });
 }
 
-template <class Rule, class P>
+template <class Rule, class QuickRule = Rule, class P>
 void LaunchReductionTiles(const CallOf<P>& call, bool gradient) {
   const Buffers& buffers = call.buffers;
   WithLoadedTile(call.plan, [&](auto tag, auto tile) {
@@ -198,11 +219,15 @@ void LaunchReductionTiles(const CallOf<P>& call, bool gradient) {
     using Tile = decltype(tile);
     const T* const x = buffers.Input<T>(gradient);
     T* const result = buffers.Output<T>(0);
+    const Streamed cells(x, call.plan.geometry.InputElements());
     if (!gradient) {
-      LaunchTiles<Tile, Direction::kForward>(ReductionTiles<T, Tile, Rule>, call, x, result);
+      LaunchTiles<Tile, Direction::kForward>(ReductionTiles<T, Tile, Rule>, call, {cells}, x,
+                                             result);
     } else if constexpr (Tile::kStride > 1) {
-      LaunchTiles<Tile, Direction::kBackward>(ReductionGradTiles<T, Tile, Rule>, call,
-                                              buffers.Input<T>(0), x, result);
+      const T* const dy = buffers.Input<T>(0);
+      LaunchTiles<Tile, Direction::kBackward>(ReductionGradTiles<T, Tile, Rule, QuickRule>, call,
+                                              {cells, {dy, call.plan.geometry.OutputElements()}},
+                                              dy, x, result);
     }
     return true;
   });

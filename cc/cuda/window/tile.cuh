@@ -2,7 +2,9 @@
 // lanes, and keeps in registers what neighbouring windows share.
 #pragma once
 
-#include "cuda/device/launch.cuh"
+#include <algorithm>
+
+#include "cuda/device/lookahead.cuh"
 #include "cuda/device/staging.cuh"
 #include "window/spacing.h"
 
@@ -20,8 +22,8 @@ struct Tile {
   static constexpr int kPad = kPadValue;
   static constexpr bool kDilated = false;
   // Wide loads of a small window, which wait on memory and not on arithmetic.
-  static constexpr bool kLight =
-      N > 1 && kLength <= 3 && !(kStride == 1 && kAlongRow && sizeof(T) == 2);
+  static constexpr bool kLight = N > 1 && N * sizeof(T) > 4 && kLength <= 3 &&
+                                 !(kStride == 1 && kAlongRow && sizeof(T) == 2);
   // Rows of windows to a thread. More rows share more loads and arithmetic, but take registers.
   static constexpr int kWindowRows = kStride == 1                   ? (kLight ? 4 : 7)
                                      : kLength > kStride && !kLight ? 4
@@ -34,6 +36,9 @@ struct Tile {
                                                                : 0;
   // Loading a whole strip before the first store is fastest, if there are registers for it.
   static constexpr bool kLoadsFirst = kLength <= 3 || kStride > 1;
+  // The others are at the speed of memory without it, or short of time for its instructions.
+  template <Direction kDirection>
+  static constexpr bool kLooksAhead = kStride == 1 ? N > 1 : kDirection == Direction::kBackward;
   // The other tiles store whole sectors, or too few to matter.
   template <Direction kDirection>
   static constexpr bool kMayStage = kStride == 1 ? kAlongRow || (N == 1 && kLength < 7)
@@ -71,6 +76,7 @@ struct TileGrid {
   int threads;
   int threads_per_block;  // Those that work. If the output is staged, they hold whole strips.
   int staged_bytes;       // For the values, or 0.
+  Lookahead lookahead;
 };
 
 // A thread's first window, its channel, and its image.
@@ -103,6 +109,7 @@ struct BlockOfTiles {
   bool works;
 
   TFOPS_KERNEL_CODE explicit BlockOfTiles(const TileGrid& grid) : first{}, last{} {
+    if constexpr (Tile::template kLooksAhead<kDirection>) grid.lookahead.Fetch();
     const int begin = blockIdx.x * grid.threads_per_block;
     const int end = Min(begin + grid.threads_per_block, grid.threads);
     works = begin + static_cast<int>(threadIdx.x) < end;
@@ -181,12 +188,31 @@ bool WithAnyTile(const WindowPlan& plan, F&& visit) {
   WithFloatType(plan.value_type, [&](auto tag) {
     using T = typename decltype(tag)::Type;
     if constexpr (constexpr int kChannels = 16 / sizeof(T); kChannels >= 4) {
-      const bool wide = plan.aligned && plan.geometry.inner % kChannels == 0;
+      const auto divides = [&](int lanes) {
+        return plan.aligned && plan.geometry.inner % lanes == 0;
+      };
+      constexpr int kPerWord = 4 / sizeof(T);
       found = ImageFitsInt(plan.geometry) &&
-              (wide ? visit(tag, DilatedTile<T, kChannels>{}) : visit(tag, DilatedTile<T, 1>{}));
+              (divides(kChannels)  ? visit(tag, DilatedTile<T, kChannels>{})
+               : divides(kPerWord) ? visit(tag, DilatedTile<T, kPerWord>{})
+                                   : visit(tag, DilatedTile<T, 1>{}));
     }
   });
   return found;
+}
+
+// At an even rate, the even and the odd columns never meet, so they can be taken for channels.
+template <class P>
+P WithColumnsPaired(P plan) {
+  Geometry& geometry = plan.geometry;
+  Axis& row = geometry.axes[2];
+  const auto sizes = {&row.input, &row.output, &row.before, &row.after, &row.dilation};
+  if (row.stride == 1 && geometry.inner % 2 &&
+      std::all_of(sizes.begin(), sizes.end(), [](const int64_t* size) { return *size % 2 == 0; })) {
+    for (int64_t* size : sizes) *size /= 2;
+    geometry.inner *= 2;
+  }
+  return plan;
 }
 
 // How many tiles cover a plane. Forward they lie over its windows; backward over the windows, real
@@ -226,10 +252,12 @@ bool TilesCover(const WindowPlan& plan) {
 }
 
 template <class Tile, Direction kDirection, class Function, class P, class... Arguments>
-void LaunchTiles(Function kernel, const CallOf<P>& call, Arguments... arguments) {
+void LaunchTiles(Function kernel, const CallOf<P>& call, const Lookahead::Tensors& read,
+                 Arguments... arguments) {
   const Geometry& geometry = call.plan.geometry;
   const auto [packs, across, down, threads, fit] = TileCounts<Tile, kDirection>(geometry);
-  constexpr int kStagingThreads = 128;  // Small blocks wait less at their barrier.
+  // Small blocks wait less at their barrier, but narrow tiles have no threads to spare.
+  constexpr int kStagingThreads = Tile::kLanes > 1 ? 128 : kBlockThreads;
   constexpr int kMostStagedBytes = 47 * 1024;
   constexpr bool kForward = kDirection == Direction::kForward;
   const int element = SizeOf(call.plan.value_type);
@@ -242,8 +270,10 @@ void LaunchTiles(Function kernel, const CallOf<P>& call, Arguments... arguments)
                              kMostStagedBytes / (strip_elements * (element + offsets)));
   const bool staged = Tile::template kMayStage<kDirection> && strips > 0;
   const int per_block = staged ? strips * strip_threads : kBlockThreads;
+  const int blocks = CeilDiv<int64_t>(threads, per_block);
   const int value_bytes = staged ? StagingBytes(strips * strip_elements * element) : 0;
   const int offset_bytes = staged && offsets ? StagingBytes(strips * strip_elements) : 0;
+  const int64_t written = kForward ? geometry.OutputElements() : geometry.InputElements();
   const TileGrid grid{AxisAs<int>(geometry.axes[1]),
                       AxisAs<int>(geometry.axes[2]),
                       Divisor<int>(packs),
@@ -252,9 +282,10 @@ void LaunchTiles(Function kernel, const CallOf<P>& call, Arguments... arguments)
                       static_cast<int>(geometry.inner),
                       static_cast<int>(threads),
                       per_block,
-                      value_bytes};
-  kernel<<<CeilDiv(grid.threads, per_block), CeilDiv(per_block, kWarp) * kWarp,
-           value_bytes + offset_bytes, call.stream>>>(arguments..., grid);
+                      value_bytes,
+                      {read, written * (element + offsets), blocks}};
+  kernel<<<blocks, CeilDiv(per_block, kWarp) * kWarp, value_bytes + offset_bytes, call.stream>>>(
+      arguments..., grid);
   Check(cudaGetLastError());
 }
 
