@@ -70,6 +70,16 @@ def test_bins_round_as_a_true_division_does_when_compiled(name, bins, form):
 
 
 @each_function
+def test_a_crowd_of_boxes_over_the_same_cells(name, device):
+    """A GPU lists these in several turns, carries their sums, and overlaps its last channels."""
+    rng = np.random.default_rng(0)
+    x = rng.normal(size=(1, 17, 5, 18)).astype("float32")
+    boxes = [0, 0, 15, 3] + rng.integers(8, size=(600, 4)) / 4
+    with running_natively(device):
+        check(name, x, boxes, [0] * len(boxes), 2)
+
+
+@each_function
 def test_no_boxes_give_no_images_and_a_gradient_of_zeros(name, device):
     for form in (contextlib.nullcontext(), running_portable()):
         with form:

@@ -1,4 +1,5 @@
-// The region ops, with a thread for each bin and a few channels.
+// The region ops, with a thread or two for each bin and a few channels.
+#include "cuda/region/long_sums.cuh"
 #include "cuda/region/tables.cuh"
 #include "ops/pool.h"
 
@@ -14,15 +15,16 @@ struct Grid : RegionSettings {
   int64_t threads;
 };
 
-template <class T, bool kPacked>
+// `N` channels of a bin, which `kSharers` adjacent threads have in common.
+template <class T, int N, class Channels, int kSharers = 1>
 struct BinSite {
-  static constexpr int N = kRegionLanes<T>;
+  static constexpr bool kPacked = std::is_same_v<Channels, ChannelsOf<N, true>>;
   using S = ComputeType<T>;
   Bin<S> rows, columns;
   int64_t box, image, position, channel;
 
   TFOPS_KERNEL_CODE BinSite(const RegionTables<S>& tables, const Grid& grid) {
-    int64_t rest = ThreadIndex<int64_t>();
+    int64_t rest = ThreadIndex<int64_t>() / kSharers;
     const auto pop = [&](int64_t size) {
       const int64_t coordinate = rest % size;
       rest /= size;
@@ -37,46 +39,59 @@ struct BinSite {
     rows = tables.BinsOf(grid, box)[row], columns = tables.BinsOf(grid, box)[grid.rows + column];
   }
 
-  TFOPS_KERNEL_CODE ChannelsOf<N, kPacked> Source(const Grid& grid) const {
+  TFOPS_KERNEL_CODE Channels Source(const Grid& grid) const {
     return {grid, image, grid.height * grid.width, channel};
   }
-  TFOPS_KERNEL_CODE ChannelsOf<N, kPacked> Target(const Grid& grid) const {
+  TFOPS_KERNEL_CODE Channels Target(const Grid& grid) const {
     return {grid, box, int64_t{grid.rows} * grid.columns, channel};
   }
 };
 
-template <class T, bool kPacked>
-__global__ void __launch_bounds__(kBlockThreads, 3)
+// The sharers take turns at the bin's columns. With channels first, that keeps each load of a warp
+// within a few rows.
+template <class T, int N, class Channels, int kSharers>
+__global__ void __launch_bounds__(kBlockThreads, kSharers > 1 ? 2 : 3)
     AlignBins(const T* x, T* y, const RegionTables<ComputeType<T>> tables,
               const __grid_constant__ Grid grid) {
-  constexpr int kGroup = 4;  // Columns whose weights are held, and whose loads fly together.
-  using V = Lanes<ComputeType<T>, kRegionLanes<T>>;
+  // Columns whose weights are held, and whose loads fly together.
+  constexpr int kGroup = 4 / kSharers;
+  using V = Lanes<ComputeType<T>, N>;
+  using Site = BinSite<T, N, Channels, kSharers>;
+  using Sums = SeldomLongSums<V, 1, 64>;
   if (ThreadIndex<int64_t>() >= grid.threads) return;
-  const BinSite<T, kPacked> site(tables, grid);
+  const Site site(tables, grid);
   const auto source = site.Source(grid);
+  const int sharer = threadIdx.x % kSharers;
   const int row_taps = site.rows.Taps(), column_taps = site.columns.Taps();
-  Sum<V, true> sum;
-  for (int first = 0; first < column_taps; first += kGroup) {
-    const auto cells =
-        Generate<kGroup>([&](int j) { return site.columns.CellOf(first + j, grid.width); });
+  typename Sums::Memory memory;
+  Sums sum(memory);
+  for (int first = sharer; first < column_taps; first += kGroup * kSharers) {
+    const auto cells = Generate<kGroup>(
+        [&](int j) { return site.columns.CellOf(first + j * kSharers, grid.width); });
     const auto weights = Generate<kGroup>([&](int j) {
-      return first + j < column_taps ? site.columns.Weight(cells[j], grid.width) : 0;
+      return first + j * kSharers < column_taps ? site.columns.Weight(cells[j], grid.width) : 0;
     });
-#pragma unroll 2
+#pragma unroll(Site::kPacked ? 2 : 1)
     for (int tap = 0; tap < row_taps; ++tap) {
       const int h = site.rows.CellOf(tap, grid.height);
       const auto weight = site.rows.Weight(h, grid.height);
-      auto across = V::Splat(0);
+      const auto term = [&](int j) {
+        return V::Splat(weight * weights[j]) *
+               Widen(source.LoadIf(weight != 0 && weights[j] != 0, x, h * grid.width + cells[j],
+                                   T{}));
+      };
+      auto across = term(0);
 #pragma unroll
-      for (int j = 0; j < kGroup; ++j) {
-        const auto values =
-            source.LoadIf(weight != 0 && weights[j] != 0, x, h * grid.width + cells[j], T{});
-        across = across + V::Splat(weights[j]) * Widen(values);
-      }
-      sum.Add(V::Splat(weight) * across);
+      for (int j = 1; j < kGroup; ++j) across = across + term(j);
+      sum.Add([&](auto& sums) { sums[0] = sums[0] + across; });
     }
   }
-  site.Target(grid).Store(y, site.position, Narrow<T>(sum.Total()));
+  auto total = sum.Totals()[0];
+#pragma unroll
+  for (int distance = 1; distance < kSharers; distance *= 2)
+    total =
+        total + Generate<N>([&](int i) { return __shfl_xor_sync(kAllLanes, total[i], distance); });
+  if (sharer == 0) site.Target(grid).Store(y, site.position, Narrow<T>(total));
 }
 
 template <class T, bool kPacked>
@@ -86,7 +101,7 @@ __global__ void __launch_bounds__(kBlockThreads)
   constexpr int kGroup = 4, N = kRegionLanes<T>;
   using V = Lanes<ComputeType<T>, N>;
   if (ThreadIndex<int64_t>() >= grid.threads) return;
-  const BinSite<T, kPacked> site(tables, grid);
+  const BinSite<T, N, ChannelsOf<N, kPacked>> site(tables, grid);
   const auto source = site.Source(grid);
   const auto &rows = site.rows, &columns = site.columns;
   const bool empty = rows.begin >= rows.end || columns.begin >= columns.end;
@@ -115,15 +130,18 @@ void Run(const CallOf<RegionPlan>& call) {
     using T = typename decltype(tag)::Type;
     constexpr bool kPacked = decltype(packed)::value;
     const auto tables = DescribeBoxes<ComputeType<T>>(call);
-    const int64_t packs = CeilDiv<int64_t>(plan.channels, kRegionLanes<T>);
-    const int64_t slice = kPacked ? Min<int64_t>(packs, kPacksInSlice) : 1;
-    const Grid grid{plan, static_cast<int>(slice),
-                    CeilDiv(packs, slice) * slice * plan.boxes * plan.rows * plan.columns};
-    const T* const x = call.buffers.Input<T>(0);
-    T* const y = call.buffers.Output<T>(0);
-    plan.IsAlign() ? Launch(AlignBins<T, kPacked>, grid.threads, call.stream, x, y, tables, grid)
-                   : Launch(MaxBins<T, kPacked>, grid.threads, call.stream, x, y,
-                            call.buffers.Output<int64_t>(1), tables, grid);
+    const auto launch = [&](auto kernel, int lanes, int sharers, auto... outputs) {
+      const int64_t packs = CeilDiv<int64_t>(plan.channels, lanes);
+      const int64_t slice = kPacked ? Min<int64_t>(packs, kPacksInSlice) : 1;
+      const int64_t sites = CeilDiv(packs, slice) * slice * plan.boxes * plan.rows * plan.columns;
+      const Grid grid{plan, static_cast<int>(slice), sites * sharers};
+      Launch(kernel, grid.threads, call.stream, call.buffers.Input<T>(0), call.buffers.Output<T>(0),
+             outputs..., tables, grid);
+    };
+    constexpr int N = kRegionLanes<T>, kPlanes = kPlanesOf<T>;
+    if (!plan.IsAlign()) return launch(MaxBins<T, kPacked>, N, 1, call.buffers.Output<int64_t>(1));
+    HasPlanes(plan) ? launch(AlignBins<T, kPlanes, PlanesOf<kPlanes>, 2>, kPlanes, 2)
+                    : launch(AlignBins<T, N, ChannelsOf<N, kPacked>, 1>, N, 1);
   });
 }
 

@@ -1,51 +1,13 @@
 // The gradients of the region ops, with no atomics. A warp owns a few cells of a row, each lane in
 // its own channels, and gathers from its image's boxes in order. The lanes share the search.
-#include "cuda/region/tables.cuh"
+#include "cuda/region/by_image.cuh"
 
 namespace tfops::cuda {
 namespace {
 
-constexpr unsigned kAllLanes = ~0u;
 // Of a warp. Their sums must fit the registers.
 template <class T>
 constexpr int kCellsOf = sizeof(T) == 2 ? 4 : 8;
-
-// Calls visit(lane) for each set bit, in order.
-template <class F>
-TFOPS_KERNEL_CODE void ForEachLane(unsigned lanes, F&& visit) {
-  for (; lanes; lanes &= lanes - 1) visit(__ffs(lanes) - 1);
-}
-
-// A warp for each image, and one more that finds where the last ends.
-template <class S>
-__global__ void SortByImage(const RegionTables<S> tables,
-                            const __grid_constant__ RegionSettings settings) {
-  const int64_t image = ThreadIndex<int64_t>() / kWarp;
-  const int lane = threadIdx.x % kWarp;
-  if (image > settings.images) return;
-  const auto image_of = [&](int64_t box) {
-    return box < settings.boxes ? __ldg(&tables.footprints[box].image) : -1;
-  };
-  int64_t next = 0;
-#pragma unroll 8
-  for (int64_t box = lane; box < settings.boxes; box += kWarp)
-    next += image_of(box) >= 0 && image_of(box) < image;
-  for (int step = kWarp / 2; step > 0; step /= 2) next += __shfl_xor_sync(kAllLanes, next, step);
-  if (lane == 0) tables.image_starts[image] = next;
-  constexpr int kInFlight = 8;
-  for (int64_t first = 0; first < settings.boxes; first += kInFlight * kWarp) {
-    const auto own =
-        Generate<kInFlight>([&](int i) { return image_of(first + i * kWarp + lane) == image; });
-#pragma unroll
-    for (int i = 0; i < kInFlight; ++i) {
-      const unsigned found = __ballot_sync(kAllLanes, own[i]);
-      if (own[i])
-        tables.by_image[next + __popc(found & ((1u << lane) - 1))] =
-            tables.footprints[first + i * kWarp + lane];
-      next += __popc(found);
-    }
-  }
-}
 
 template <class T, bool kPacked, bool kAlign>
 class Cells {
@@ -73,17 +35,17 @@ class Cells {
         const Bin<S>* const column = bins + rows + first;
         const bool meets =
             first + lane_ < columns && Meet(h_, h_ + 1, column[lane_].begin, column[lane_].end);
-        ForEachLane(__ballot_sync(kAllLanes, meets), [&](int j) {
+        ForEachBit(__ballot_sync(kAllLanes, meets), [&](int j) {
           const auto bin_of = [&](int i) { return int64_t{first_row + i} * columns + first + j; };
           if constexpr (kAlign) {
             auto gradient = V::Splat(0);
-            ForEachLane(over, [&](int i) {
+            ForEachBit(over, [&](int i) {
               gradient = gradient + V::Splat(__shfl_sync(kAllLanes, weight, i)) *
                                         Widen(source.LoadIf(true, dy, bin_of(i), T{}));
             });
             AddShares(column[j], gradient);
           } else {
-            ForEachLane(over, [&](int i) {
+            ForEachBit(over, [&](int i) {
               AddPicks(column[j], Widen(source.LoadIf(true, dy, bin_of(i), T{})),
                        source.LoadIf(true, indices, bin_of(i), int64_t{kNoCell}));
             });
@@ -156,11 +118,11 @@ __global__ void __launch_bounds__(kBlockThreads, 2)
   const int64_t end = tables.image_starts[image + 1];
   for (int64_t first = tables.image_starts[image]; first < end; first += kWarp) {
     const Footprint own = first + lane < end ? tables.by_image[first + lane] : Footprint{};
-    ForEachLane(__ballot_sync(kAllLanes, cells.Meet(own.top, own.bottom, own.left, own.right)),
-                [&](int found) {
-                  const int64_t box = __shfl_sync(kAllLanes, own.box, found);
-                  cells.AddBox(dy, indices, box, tables.BinsOf(settings, box));
-                });
+    ForEachBit(__ballot_sync(kAllLanes, cells.Meet(own.top, own.bottom, own.left, own.right)),
+               [&](int found) {
+                 const int64_t box = __shfl_sync(kAllLanes, own.box, found);
+                 cells.AddBox(dy, indices, box, tables.BinsOf(settings, box));
+               });
   }
   cells.Store(dx, image);
 }
@@ -170,9 +132,7 @@ void Run(const CallOf<RegionPlan>& call) {
   WithChannels(call.plan, [&](auto tag, auto packed) {
     using T = typename decltype(tag)::Type;
     constexpr bool kPacked = decltype(packed)::value;
-    const auto tables = DescribeBoxes<ComputeType<T>>(call);
-    Launch(SortByImage<ComputeType<T>>, (settings.images + 1) * kWarp, call.stream, tables,
-           settings);
+    const auto tables = DescribeBoxesByImage<ComputeType<T>>(call);
     const Divisor<int64_t> rows(settings.height), runs(CeilDiv(settings.width, kCellsOf<T>));
     const Divisor<int64_t> slices(CeilDiv<int64_t>(settings.channels, kWarp * kRegionLanes<T>));
     Launch(settings.IsAlign() ? GatherBoxes<T, kPacked, true> : GatherBoxes<T, kPacked, false>,

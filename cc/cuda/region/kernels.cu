@@ -3,8 +3,9 @@
 
 namespace tfops::cuda {
 
-extern const Kernel<RegionPlan> kRegionGrad, kRegionBins;
+extern const Kernel<RegionPlan> kRegionPlaneGrad, kRegionGrad, kRegionBins;
 
-[[maybe_unused]] static const bool kListed = RegisterKernels("cuda", {kRegionGrad, kRegionBins});
+[[maybe_unused]] static const bool kListed =
+    RegisterKernels("cuda", {kRegionPlaneGrad, kRegionGrad, kRegionBins});
 
 }  // namespace tfops::cuda

@@ -1,16 +1,19 @@
 // What the GPU's region kernels share: the boxes' tables, and a thread's channels in either layout.
 #pragma once
 
+#include "cuda/device/planes.cuh"
 #include "cuda/window/site.cuh"
 #include "ops/region.h"
 
 namespace tfops::cuda {
 
+inline constexpr unsigned kAllLanes = ~0u;
+
 template <class S>
 __global__ void DescribeEachBox(const S* corners, const int64_t* images,
                                 const RegionTables<S> tables,
                                 const __grid_constant__ RegionSettings settings) {
-  const auto box = ThreadIndex<int64_t>();
+  const int64_t box = int64_t{blockIdx.x} * kWarp + threadIdx.x;
   if (box < settings.boxes) tables.Describe(settings, box, corners + 4 * box, images[box]);
 }
 
@@ -18,9 +21,11 @@ template <class S>
 RegionTables<S> DescribeBoxes(const CallOf<RegionPlan>& call) {
   const RegionSettings settings = call.plan;
   const RegionTables<S> tables(settings, call.buffers.scratch);
-  Launch(DescribeEachBox<S>, settings.boxes, call.stream,
-         call.buffers.Input<S>(settings.BoxesInput()),
-         call.buffers.Input<int64_t>(settings.BoxesInput() + 1), tables, settings);
+  // Blocks of one warp spread the few boxes over the whole GPU.
+  DescribeEachBox<S><<<settings.boxes / kWarp + 1, kWarp, 0, call.stream>>>(
+      call.buffers.Input<S>(settings.BoxesInput()),
+      call.buffers.Input<int64_t>(settings.BoxesInput() + 1), tables, settings);
+  Check(cudaGetLastError());
   return tables;
 }
 
@@ -62,6 +67,49 @@ class ChannelsOf {
  private:
   int lanes_;  // None for a thread past the last channel.
   int64_t first_, lane_step_, position_step_;
+};
+
+inline constexpr int kMostPlanes = 16;
+// A thread's channels when they come first.
+template <class T>
+inline constexpr int kPlanesOf = kMostPlanes * sizeof(float) / sizeof(ComputeType<T>);
+
+inline bool HasPlanes(const RegionPlan& plan) {
+  return plan.channels_first && plan.channels >= kMostPlanes &&
+         int64_t{plan.rows} * plan.columns < kIntRange;
+}
+
+// As ChannelsOf where HasPlanes, with no test for each lane: the last channels overlap those
+// before, and both threads write the same bits. Loads give values in their compute type, and
+// indices as cells.
+template <int N>
+class PlanesOf {
+ public:
+  TFOPS_KERNEL_CODE PlanesOf(const RegionSettings& settings, int64_t image, int64_t positions,
+                             int64_t channel)
+      : plane_(static_cast<int>(positions)),
+        first_((image * settings.channels + Min(channel, settings.channels - N)) * plane_) {}
+
+  template <class T>
+  TFOPS_KERNEL_CODE auto LoadIf(bool condition, const T* tensor, int position, T fill) const {
+    const auto values = LoadPlanesIf<N>(condition, tensor + first_ + position, plane_, fill);
+    return Generate<N>([&](int i) {
+      if constexpr (std::is_integral_v<T>) {
+        return NarrowedCell(values[i]);
+      } else {
+        return Widen(values[i]);
+      }
+    });
+  }
+
+  template <class T>
+  TFOPS_KERNEL_CODE void Store(T* tensor, int64_t position, const Pack<T, N>& values) const {
+    StorePlanes(tensor + first_ + position, plane_, values);
+  }
+
+ private:
+  int plane_;
+  int64_t first_;
 };
 
 // Calls launch(TypeTag<T>{}, whether the channels are packed).
