@@ -1,7 +1,7 @@
 // Sums that may have any number of terms, but seldom have many.
 #pragma once
 
-#include "cuda/window/site.cuh"
+#include "cuda/region/tables.cuh"
 
 namespace tfops::cuda {
 
@@ -26,24 +26,34 @@ class SeldomLongSums {
   template <class F>
   TFOPS_KERNEL_CODE void Add(F&& add) {
     add(blocks_);
-    if (++terms_ % kBlock != 0) return;
-    memory_.blocks = BitCast<Flat>(blocks_);
-#pragma unroll 1
-    for (int i = 0; i < kSums; ++i) {
-      if (terms_ == kBlock) memory_.totals[i] = {};
-      Sum<One, true>::Carry(memory_.totals[i], memory_.blocks[i]);
-    }
-    blocks_ = BitCast<Values>(memory_.blocks), terms_ = kBlock;
+    if (++terms_ == kBlock) Carry();
+  }
+
+  // Threads that count different terms would each stop the warp for their own carry. Called often
+  // by all of them, this carries theirs together, before any must.
+  TFOPS_KERNEL_CODE void CarryWithWarp() {
+    if (__any_sync(kAllLanes, terms_ >= kBlock / 2)) Carry();
   }
 
   TFOPS_KERNEL_CODE Values Totals() const {
-    return terms_ < kBlock ? blocks_ : BitCast<Values>(memory_.totals) + blocks_;
+    return carried_ ? BitCast<Values>(memory_.totals) + blocks_ : blocks_;
   }
 
  private:
+  TFOPS_KERNEL_CODE void Carry() {
+    memory_.blocks = BitCast<Flat>(blocks_);
+#pragma unroll 1
+    for (int i = 0; i < kSums; ++i) {
+      if (!carried_) memory_.totals[i] = {};
+      Sum<One, true>::Carry(memory_.totals[i], memory_.blocks[i]);
+    }
+    blocks_ = BitCast<Values>(memory_.blocks), terms_ = 0, carried_ = true;
+  }
+
   Memory& memory_;
   Values blocks_ = {};
-  unsigned terms_ = 0;  // Under kBlock until the totals are first set.
+  unsigned terms_ = 0;
+  bool carried_ = false;  // Whether the totals have been set.
 };
 
 }  // namespace tfops::cuda

@@ -134,7 +134,7 @@ __global__ void __launch_bounds__(kBlockThreads, kAlign ? 2 : 3)
       __syncthreads();
       for (int slot = 0; slot < slots; ++slot) {
         if (works) add_box(slot, boxes[done + slot]);
-        __syncwarp();
+        sums.CarryWithWarp();
       }
       __syncthreads();
     }
