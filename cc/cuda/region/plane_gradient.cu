@@ -189,7 +189,8 @@ bool Covers(const RegionPlan& plan) {
 
 }  // namespace
 
-extern const Kernel<RegionPlan> kRegionPlaneGrad{"plane_gradient", Run, nullptr, Covers,
-                                                 RegionPlan::Scratch};
+extern const Kernel<RegionPlan> kRegionPlaneGrad{
+    "plane_gradient", Run, "T Tbox data_format output_size spatial_scale sampling_ratio aligned",
+    Covers, RegionPlan::Scratch};
 
 }  // namespace tfops::cuda
