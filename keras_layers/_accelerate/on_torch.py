@@ -11,6 +11,12 @@ from keras_layers._base import Tensor
 _LEAST_ELEMENTS = 2**24
 
 
+@torch.compiler.assume_constant_result
+def _is_exporting() -> bool:
+    """Dynamo runs this. Had it traced the call, PyTorch 2.11 would say yes under any compiler."""
+    return bool(torch.compiler.is_exporting())
+
+
 class OnBackend(generic.Host):
     """Dynamo traces these methods too."""
 
@@ -19,7 +25,7 @@ class OnBackend(generic.Host):
             return None  # A subclass, such as `DTensor`, would get the portable form.
         if not x.is_floating_point() or x.device.type not in ("cpu", "cuda"):
             return None
-        if torch.jit.is_tracing() or torch.compiler.is_exporting():
+        if torch.jit.is_tracing() or _is_exporting():
             return None
         compiled = torch.compiler.is_dynamo_compiling()
         if not compiled and generic.wants_stock_ops():

@@ -220,6 +220,7 @@ def test_a_missing_converter_is_named_with_its_extra(tmp_path, monkeypatch):
 
 def test_a_keras_without_litert_is_named(tmp_path, monkeypatch):
     monkeypatch.setattr(keras, "__version__", "3.12.0")
+    monkeypatch.setattr("keras_layers._export.litert.KERAS_VERSION", (3, 12))
     with pytest.raises(ImportError, match=r"Keras 3\.13 or later, not 3\.12\.0"):
         keras_layers.export(small_model(), tmp_path / "model.tflite", "litert")
 
