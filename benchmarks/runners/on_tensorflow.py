@@ -1,6 +1,7 @@
 """TensorFlow: `tfops` and the stock ops, each in a `tf.function` with and without XLA."""
 
 import functools
+import gc
 import math
 from collections.abc import Sequence
 from typing import Any, ClassVar
@@ -83,6 +84,7 @@ class OnBackend(Backend):
         }
 
     def peak_bytes(self, work: Work) -> int:
+        gc.collect()  # What is freed during the call would hide as much of its own.
         name = f"{self.device.upper()}:0"
         tf.config.experimental.reset_memory_stats(name)
         before = tf.config.experimental.get_memory_info(name)["current"]

@@ -1,5 +1,6 @@
 """Keras on PyTorch: our layers and the stock ones, both eager."""
 
+import gc
 import itertools
 from typing import Any, ClassVar
 
@@ -40,6 +41,7 @@ class OnBackend(plain_torch.Peer, Backend):
         return {"neg": lambda: torch.neg(x, out=y), "copy_": lambda: y.copy_(x)}
 
     def peak_bytes(self, work: Work) -> int:
+        gc.collect()  # What is freed during the call would hide as much of its own.
         if self.device == "gpu":
             torch.cuda.reset_peak_memory_stats()
             before = torch.cuda.memory_allocated()

@@ -89,7 +89,8 @@ def test_a_detection_head_learns(jit_compile, device):
     model.compile(keras.optimizers.SGD(0.3), loss, jit_compile=jit_compile and BACKEND != "torch")
     images, labels = models.two_classes()
     inputs, before = [images, np.float32([[1, 1, 11, 8]] * len(images))], model.get_weights()[0]
-    with running_natively(device, at_least=20 * 6):
+    # On a GPU, JAX replays a step as a CUDA graph, which the counts do not see.
+    with running_natively(device, at_least=6 * (20 if device == "cpu" else 1)):
         losses = model.fit(inputs, labels, epochs=20, verbose=0).history["loss"]
     assert losses[-1] < losses[0] / 3, losses
     assert np.abs(model.get_weights()[0] - before).min() > 0
