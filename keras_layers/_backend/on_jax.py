@@ -19,14 +19,15 @@ class _OnJax(OnKeras):
     apply = staticmethod(forms.apply)
 
     def convert(self, name: str, value: Any, dtype_hint: Any = None) -> Array:
+        x = super().convert(name, value, dtype_hint)
         if isinstance(value, np.ndarray) and value.dtype.kind in "iu" and value.size:
-            held = jnp.iinfo(jax.dtypes.canonicalize_dtype(value.dtype))
+            held = jnp.iinfo(x.dtype)
             if held.dtype != value.dtype and not held.min <= value.min() <= value.max() <= held.max:
                 raise ValueError(
                     f"`{name}` must fit {held.dtype}, unless `jax_enable_x64` is on. "
                     f"Received: {name} from {value.min()} to {value.max()}"
                 )
-        return super().convert(name, value, dtype_hint)
+        return x
 
     def index_dtype(self) -> str:
         return jax.dtypes.canonicalize_dtype("int64").name

@@ -11,7 +11,7 @@ from tfops._core import kernels, shapes
 from tfops._core.arrays import Array
 from tfops._core.op import Op, Tensors
 from tfops._jax import binding, meshes
-from tfops._jax.arrays import ARRAYS
+from tfops._jax.arrays import portable
 
 if hasattr(jax, "make_user_context"):  # A JAX without it is too old for the native kernels.
     # Part of the key of every cache of traces, so that a switch reaches a function traced before.
@@ -32,14 +32,10 @@ def apply(op: Op, *inputs: Array) -> Any:
     if native:
         results = native(op, inputs)
     elif binding.is_tested():
-        results = meshes.apply(_portable, op, inputs)
+        results = meshes.apply(portable, op, inputs)
     else:
-        results = _portable(op, *inputs)
+        results = portable(op, *inputs)
     return results[0] if len(results) == 1 else results
-
-
-def _portable(op: Op, *inputs: Array) -> Tensors:
-    return op.portable(ARRAYS, inputs)
 
 
 def _native(op: Op, inputs: Tensors) -> Callable[[Op, Tensors], Tensors] | None:
