@@ -5,6 +5,7 @@ import torch
 
 from keras_layers._accelerate import generic
 from keras_layers._accelerate.rules import Place
+from keras_layers._backend import KERAS_VERSION
 from keras_layers._base import Tensor
 
 # On a GPU, a smaller eager call waits for the host, where ours costs more than PyTorch's.
@@ -17,6 +18,11 @@ def _is_exporting() -> bool:
     return bool(torch.compiler.is_exporting())
 
 
+def _keras_narrows_64_bits() -> bool:
+    """Its pooling then gives float32, which ours would not match."""
+    return KERAS_VERSION >= (3, 16) and keras.config.x64_mode() == "off"
+
+
 class OnBackend(generic.Host):
     """Dynamo traces these methods too."""
 
@@ -24,6 +30,8 @@ class OnBackend(generic.Host):
         if type(x) is not torch.Tensor and not torch.compiler.is_dynamo_compiling():
             return None  # A subclass, such as `DTensor`, would get the portable form.
         if not x.is_floating_point() or x.device.type not in ("cpu", "cuda"):
+            return None
+        if x.dtype is torch.float64 and _keras_narrows_64_bits():
             return None
         if torch.jit.is_tracing() or _is_exporting():
             return None

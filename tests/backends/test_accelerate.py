@@ -242,6 +242,15 @@ def test_an_export_traces_the_stock_op(tmp_path):
     assert "tfops" not in program.replace(str(ROOT), "")
 
 
+@pytest.mark.skipif(BACKEND != "torch", reason="there Keras 3.16 narrows a float64 input")
+def test_a_float64_layer_keeps_the_type_of_the_stock_result():
+    pool = layers.MaxPooling2D(3, 2, dtype="float64")
+    model = keras.Sequential([keras.Input((8, 8, 2), dtype="float64"), pool])
+    x = to_tensor(X.astype("float64"))
+    expected = to_array(model(x))
+    assert_same(to_array(accelerate(model, verbose=False)(x)), expected)
+
+
 def test_what_our_kernels_do_not_take_goes_to_keras():
     masked = keras.Sequential([layers.Masking(), layers.GlobalAveragePooling1D()])
     assert to_array(accelerate(masked, verbose=False)(np.float32([[[4], [0]]]))) == 4

@@ -40,6 +40,8 @@ def backend():
 def test_ours_and_stock_pass_the_check(backend, case, data_format):
     case = dataclasses.replace(case, data_format=data_format)
     checked = measure.check(backend, case, ["ours", "stock"], ["both"])
+    if (BACKEND, case.dtype) == ("torch", "float64"):
+        checked.absent.pop("stock", None)  # Keras 3.16 pools that in float32.
     assert checked.absent == {}
     assert "ours/both" in checked.works
 
@@ -94,7 +96,16 @@ def test_the_command_runs_every_suite(tmp_path):
     suites = ["ops", "worst", "sweep", "latency", "growth", "models"]
     result = run_python(
         *("-X", "importtime", "-m", "benchmarks", "--suites", *suites, "--batch", 2),
-        *("--match", "lrn 5, 96×5", "alexnet float32", "--layouts", "last", "--peers", "stock"),
+        *(
+            "--match",
+            "lrn 5, 96×5",
+            "lrn 3, 96",
+            "alexnet float32",
+            "--layouts",
+            "last",
+            "--peers",
+            "stock",
+        ),
         *("--dtypes", "float32", "--output", tmp_path / "run.json"),
     )
     run = json.loads((tmp_path / "run.json").read_text())
