@@ -20,6 +20,8 @@ def draw(results: Sequence[Result], title: str, path: Path) -> None:
         shown = [result for result in results if result.case.dtype == dtype]
         for index, (label, colour) in enumerate(_COLOURS.items()):
             ratios = {row: bar for row, r in enumerate(shown) if (bar := _bars(r)[index])}
+            if not ratios:
+                continue
             places = [row + 0.28 * (index - 1) for row in ratios]
             bars = panel.barh(places, list(ratios.values()), 0.28, color=colour, label=label)
             panel.bar_label(bars, fmt="%.1f", fontsize=7, padding=2)

@@ -118,7 +118,7 @@ def _in_64_bit_mode(op: Op, *inputs: Array) -> Tensors:
 
 
 @_in_64_bit_mode.defjvp
-def _refuse_derivative(op: Op, inputs: Tensors, _: Any) -> NoReturn:
+def _refuse_derivative(_op: Op, inputs: Tensors, _tangents: Any) -> NoReturn:
     """JAX's own rules would run outside that mode, where they round constants or fail."""
     raise TypeError(
         "This derivative takes the portable form, which for float64 needs `jax_enable_x64`. "
