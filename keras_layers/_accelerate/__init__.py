@@ -53,7 +53,8 @@ def accelerate(
         _trace_again(layers)
         _guard_export(model, bool(chosen) and not in_exports and HOST.holds_traces(layers))
     if verbose and enable:
-        print(report.table(model, verdicts, HOST.caveat(expected) if expected else None))
+        kinds = [kind for layer in layers if id(layer) in chosen and (kind := stock.kind_of(layer))]
+        print(report.table(model, verdicts, HOST.caveat(expected, kinds) if expected else None))
     elif verbose:
         print(report.undone(model))
     return model

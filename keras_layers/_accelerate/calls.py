@@ -26,7 +26,8 @@ class _Call:
         return kind.layer_class.call(layer, inputs, *args, **kwargs)
 
     def _is_ours(self, x: Tensor, training: Any) -> bool:
-        if (place := HOST.place(x, self.in_exports)) is None:
+        place = HOST.place(x, self.in_exports)
+        if place is None or HOST.is_too_small(x, self.kind, place):
             return False
         # Freezing a block freezes its pooling layers too, and seldom leaves them a gradient.
         learning = self.layer.trainable and (training is True or HOST.is_differentiated(x))

@@ -3,6 +3,7 @@
 import keras
 
 from keras_layers._accelerate.rules import Place
+from keras_layers._accelerate.stock import Kind
 from keras_layers._base import Tensor
 from tfops._core import kernels, replay
 
@@ -21,7 +22,11 @@ class Host:
         """Returns where `fit` and `predict` would run the model as it is compiled now."""
         return None
 
-    def caveat(self, place: Place) -> str | None:
+    def is_too_small(self, x: Tensor, kind: Kind, place: Place) -> bool:
+        """Tells whether our call would cost the host more than the kernel saves."""
+        return False
+
+    def caveat(self, place: Place, kinds: list[Kind]) -> str | None:
         """Returns a sentence on what is decided only once the input is known."""
         return None
 

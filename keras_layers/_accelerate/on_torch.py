@@ -5,11 +5,14 @@ import torch
 
 from keras_layers._accelerate import generic
 from keras_layers._accelerate.rules import Place
+from keras_layers._accelerate.stock import PADDING, Kind
 from keras_layers._backend import KERAS_VERSION
 from keras_layers._base import Tensor
 
-# On a GPU, a smaller eager call waits for the host, where ours costs more than PyTorch's.
-_LEAST_ELEMENTS = 2**24
+
+def _least_elements(kind: Kind, place: Place) -> int:
+    """A smaller eager call is bound by the host, where ours costs more than PyTorch's."""
+    return 2**24 if place.on_gpu else 2**22 if kind.family == PADDING else 0
 
 
 @torch.compiler.assume_constant_result
@@ -38,17 +41,20 @@ class OnBackend(generic.Host):
         compiled = torch.compiler.is_dynamo_compiling()
         if not compiled and generic.wants_stock_ops():
             return None
-        if x.is_cuda and not compiled and x.numel() < _LEAST_ELEMENTS:
-            return None
         return Place(x.is_cuda, compiled)
 
     def expected_place(self, model: keras.Model) -> Place | None:
         return Place(torch.cuda.is_available(), generic.compiles(model))
 
-    def caveat(self, place: Place) -> str | None:
-        if place.on_gpu and not place.compiled:
-            return f"A tensor of fewer than {_LEAST_ELEMENTS:,} elements keeps the stock op."
-        return None
+    def is_too_small(self, x: Tensor, kind: Kind, place: Place) -> bool:
+        return not place.compiled and bool(x.numel() < _least_elements(kind, place))
+
+    def caveat(self, place: Place, kinds: list[Kind]) -> str | None:
+        least = max((_least_elements(kind, place) for kind in kinds), default=0)
+        if place.compiled or not least:
+            return None
+        what = "A tensor" if place.on_gpu else "Padding"
+        return f"{what} of fewer than {least:,} elements keeps the stock op."
 
     def is_differentiated(self, x: Tensor) -> bool:
         return bool(x.requires_grad) and torch.is_grad_enabled()

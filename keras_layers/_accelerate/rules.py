@@ -39,9 +39,10 @@ def reason_to_leave(kind: Kind, layer: keras.Layer, place: Place, *, learning: b
 def _for_padding(layer: keras.Layer, place: Place) -> str | None:
     if place.compiled:
         return "the compiler fuses padding with its neighbours"
-    if NAME != "tensorflow":
-        return "stock padding is as fast"
-    if any(isinstance(node.operation, _CONVOLUTIONS) for node in layer._outbound_nodes):
+    if NAME == "jax":
+        return "stock padding is about as fast"
+    followers = (node.operation for node in layer._outbound_nodes)
+    if NAME == "tensorflow" and any(isinstance(each, _CONVOLUTIONS) for each in followers):
         return "TensorFlow can fold it into the convolution that follows"
     return None
 

@@ -117,6 +117,16 @@ def test_padding_and_global_averages_turn_native_on_tensorflow(keepdims, data_fo
     check(model, random(2, 3, 4, 5), calls=2 * (BACKEND == "tensorflow"))
 
 
+@on_cpu_only
+@pytest.mark.skipif(BACKEND != "torch", reason="is about PyTorch")
+def test_only_large_padding_turns_native_on_pytorch(capsys):
+    model = alone(layers.ZeroPadding2D(((1, 0), (2, 3))), (None, 256, 64))
+    check(model, random(1, 256, 256, 64), calls=1)
+    check(model, random(1, 255, 256, 64), calls=0)
+    accelerate(model)
+    assert "Padding of fewer than 4,194,304 elements keeps the stock op" in capsys.readouterr().out
+
+
 class Overriding(layers.MaxPooling2D):
     def call(self, inputs):
         return 2 * super().call(inputs)

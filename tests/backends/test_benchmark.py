@@ -96,17 +96,8 @@ def test_the_command_runs_every_suite(tmp_path):
     suites = ["ops", "worst", "sweep", "latency", "growth", "models"]
     result = run_python(
         *("-X", "importtime", "-m", "benchmarks", "--suites", *suites, "--batch", 2),
-        *(
-            "--match",
-            "lrn 5, 96×5",
-            "lrn 3, 96",
-            "alexnet float32",
-            "--layouts",
-            "last",
-            "--peers",
-            "stock",
-        ),
-        *("--dtypes", "float32", "--output", tmp_path / "run.json"),
+        *("--match", "lrn 5, 96×5", "lrn 3, 96", "alexnet float32", "--layouts", "last"),
+        *("--peers", "stock", "--dtypes", "float32", "--output", tmp_path / "run.json"),
     )
     run = json.loads((tmp_path / "run.json").read_text())
     assert list(run["suites"]) == suites

@@ -10,8 +10,7 @@ import jax.numpy as jnp
 from tfops._core import kernels, shapes
 from tfops._core.arrays import Array
 from tfops._core.op import Op, Tensors
-from tfops._jax import binding, meshes
-from tfops._jax.arrays import portable
+from tfops._jax import binding, meshes, portable
 
 if hasattr(jax, "make_user_context"):  # A JAX without it is too old for the native kernels.
     # Part of the key of every cache of traces, so that a switch reaches a function traced before.
@@ -32,9 +31,9 @@ def apply(op: Op, *inputs: Array) -> Any:
     if native:
         results = native(op, inputs)
     elif binding.is_tested():
-        results = meshes.apply(portable, op, inputs)
+        results = meshes.apply(portable.apply, op, inputs)
     else:
-        results = portable(op, *inputs)
+        results = portable.apply(op, *inputs)
     return results[0] if len(results) == 1 else results
 
 

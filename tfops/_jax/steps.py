@@ -15,7 +15,7 @@ import jax.numpy as jnp
 from tfops._core import shapes
 from tfops._core.arrays import Array
 from tfops._core.op import EXTENT, Op, Raw, Tensors
-from tfops._jax import arrays, custom_call, types
+from tfops._jax import custom_call, portable, types
 from tfops._jax.arrays import ARRAYS
 from tfops._library.calls import TensorType
 
@@ -77,7 +77,7 @@ class Forward(Step):
         return *outputs[: op.result_count], kept[op.keeps.index(made)]
 
     def portable(self, *operands: Array) -> Tensors:
-        results = arrays.portable(self.op, *operands)
+        results = portable.apply(self.op, *operands)
         unread = self.result_types()[len(results) :]  # Portable derivatives start from the inputs.
         return *results, *(jnp.zeros(shape, dtype) for dtype, shape in unread)
 
@@ -129,7 +129,7 @@ class Linear(Step):
         inputs, count = self._inputs(operands), op.differentiable_count
 
         def y_of(*sources: Array) -> Array:
-            return arrays.portable(op, *sources, *inputs[count:])[0]
+            return portable.apply(op, *sources, *inputs[count:])[0]
 
         if self.backward:
             return jax.vjp(y_of, *inputs[:count])[1](varied[0])
