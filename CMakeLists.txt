@@ -30,6 +30,10 @@ include_directories(cc)
 
 # The vector kernels' functions are all inlined, so GCC's notes on their calling convention are moot.
 set(cxx_flags -Wall -Wextra -Wno-psabi -fno-math-errno)
+if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
+  # GCC can spill to an MMX register and not clear it, which breaks the caller's long doubles.
+  list(APPEND cxx_flags -mno-mmx)
+endif()
 if(TFOPS_WERROR)
   list(APPEND cxx_flags -Werror)
 endif()

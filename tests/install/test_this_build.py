@@ -125,3 +125,10 @@ def test_the_binding_names_no_folder_but_its_own():
     assert "[$ORIGIN]" in entries
     assert "[libtfops_core.so]" in entries
     assert "/" not in entries.replace("Name/Value", "")
+
+
+@needs_binutils
+def test_the_core_leaves_the_registers_of_long_doubles_alone():
+    code = subprocess.check_output(["objdump", "-d", tfops.info()["core"]], text=True)
+    assert "ret" in code
+    assert [line for line in code.splitlines() if "%mm" in line] == []

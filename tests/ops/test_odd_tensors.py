@@ -49,6 +49,13 @@ def check_on_every_kernel(case, device):
             case.check(case.forward_and_backward(**case.tensors()), f"on {kernels}")
 
 
+@pytest.mark.parametrize("pixels", [1, 3])
+def test_the_classic_lrn_on_too_few_elements_to_fill_its_pipeline(pixels):
+    for channels in [1, 2, 3, 7, 11, 16, 23, 32, 33, 48, 64, 65, 96, 97]:
+        case = make_case(OP["lrn"], lrn((pixels, channels), 5), "float32", "channels_last")
+        check_on_every_kernel(case, "cpu")
+
+
 def test_lrn_across_more_than_65536_channels(device):
     case = make_case(OP["lrn"], lrn((1, 2**16 + 3), 5), "float32", "channels_last")
     check_on_every_kernel(case, device)

@@ -1,6 +1,5 @@
 // LRN as the classic nets have it: float32, five channels, and beta 0.75. Each pass is one loop, so
 // that memory is never idle. The results are those of across.cc, bit for bit.
-#include "cpu/lrn/channel.h"
 #include "cpu/lrn/power.h"
 #include "cpu/simd/shuffle.h"
 #include "cpu/workspace.h"
@@ -30,49 +29,79 @@ struct Neighbours {
   Real earlier = {}, own = {}, later = {};
 
   TFOPS_INLINE void Push(Real next) { earlier = own, own = later, later = next; }
-
-  TFOPS_INLINE Real Sum(const Channel<float>& channel) const {
-    const V::Int to_end = channel.count - channel.index;
-    Real sum = own;
-    sum = channel.index > 0 ? sum + Shuffle<From<kLanes - 1>>(earlier, own) : sum;
-    sum = channel.index > 1 ? sum + Shuffle<From<kLanes - 2>>(earlier, own) : sum;
-    sum = to_end > 1 ? sum + Shuffle<From<1>>(own, later) : sum;
-    return to_end > 2 ? sum + Shuffle<From<2>>(own, later) : sum;
-  }
 };
 
-// Channels last: elements [0, count) are whole pixels. The gradient's result lags a vector more.
+// Sums over five elements of the flat tensor, less those of another pixel.
+class PixelSums {
+ public:
+  static int64_t Length(int64_t channels) { return channels + 5 * kLanes; }
+
+  // `masks` holds two Length()s of zeros.
+  PixelSums(int64_t channels, std::int32_t* masks)
+      : first_(masks), first_two_(masks + Length(channels)) {
+    for (int64_t i = 0; i + 1 < Length(channels); i += channels) {
+      first_[i] = first_two_[i] = first_two_[i + 1] = -1;
+    }
+  }
+
+  // `channel` is that of the first lane of `values.own`, and may lie three vectors past the last.
+  TFOPS_INLINE Real Of(const Neighbours& values, int64_t channel) const {
+    const std::int32_t *const first = first_ + channel, *const first_two = first_two_ + channel;
+    const auto& [earlier, own, later] = values;
+    Real sum = own + Unless(first, Shuffle<From<kLanes - 1>>(earlier, own));
+    sum += Unless(first_two, Shuffle<From<kLanes - 2>>(earlier, own));
+    sum += Unless(first + 1, Shuffle<From<1>>(own, later));
+    return sum + Unless(first_two + 2, Shuffle<From<2>>(own, later));
+  }
+
+ private:
+  static TFOPS_INLINE Real Unless(const std::int32_t* masks, Real value) {
+    return BitCast<Real>(BitCast<V::Int>(value) & ~LoadBytes<V::Int>(masks));
+  }
+
+  std::int32_t *first_, *first_two_;  // Set at each pixel's first channel, and at its first two.
+};
+
+// Channels last: elements [0, count) are whole pixels. A step works on the squares, the powers and
+// the gradient of different vectors, as one vector's chain is too long for the processor to
+// overlap.
 template <bool kBackward>
 void Stream(const Pass pass, int64_t count, int64_t channels) {
-  constexpr int kLag = kBackward ? kLanes : 0;
-  Channel<float> channel(0, channels), earlier_channel = channel;
+  constexpr int kLead = 3 * kLanes, kLag = kBackward ? 2 * kLanes : 0;
+  const Workspace masks(2 * PixelSums::Length(channels) * sizeof(std::int32_t));
+  const PixelSums sums(channels, masks.As<std::int32_t>());
+  const float cross_factor = pass.params.CrossFactor();
+  const int64_t advance = kLanes % channels;
+  int64_t channel = (channels - 1) * (kLead + 2 * kLanes) % channels;  // Two vectors before `i`.
   Neighbours squares, crosses;
-  Real value = V::Load(pass.x, static_cast<int>(Min<int64_t>(count, kLanes)));
-  Real earlier_value = {}, earlier_direct = {};
-  squares.Push(value * value);
+  Real window_squares = {}, earlier_direct = {}, direct = {};
   const auto step = [&](int64_t i, auto lanes_at) TFOPS_LAMBDA {
+    const auto load = [&](const float* tensor, int64_t at)
+                          TFOPS_LAMBDA { return V::Load(tensor + at, lanes_at(at)); };
     PrefetchAhead(pass.x + i, kAhead), PrefetchAhead(pass.out + i, kAhead);
-    const Real next = V::Load(pass.x + i + kLanes, lanes_at(i + kLanes));
-    squares.Push(next * next);
-    const auto powers = pass.PowersFor(squares.Sum(channel));
     if constexpr (kBackward) {
       PrefetchAhead(pass.dy + i, kAhead);
-      const Real gradient = V::Load(pass.dy + i, lanes_at(i));
-      crosses.Push(gradient * (value * powers.factor_over_base));
-      const Real cross = pass.params.CrossFactor() * earlier_value * crosses.Sum(earlier_channel);
-      if (i > 0) V::Store(pass.out + i - kLanes, earlier_direct + cross, lanes_at(i - kLanes));
-      earlier_value = value, earlier_direct = gradient * powers.factor, earlier_channel = channel;
+      const Real cross = cross_factor * load(pass.x, i - kLag) * sums.Of(crosses, channel);
+      V::Store(pass.out + i - kLag, earlier_direct + cross, lanes_at(i - kLag));
+      const auto powers = pass.PowersFor(window_squares);
+      const Real gradient = load(pass.dy, i);
+      crosses.Push(gradient * (load(pass.x, i) * powers.factor_over_base));
+      earlier_direct = direct, direct = gradient * powers.factor;
     } else {
-      V::Store(pass.out + i, value * powers.factor, lanes_at(i));
+      V::Store(pass.out + i, load(pass.x, i) * pass.PowersFor(window_squares).factor, lanes_at(i));
     }
-    value = next;
-    channel.Advance();
+    window_squares = sums.Of(squares, channel + 3 * kLanes);
+    const Real next = load(pass.x, i + kLead);
+    squares.Push(next * next);
+    channel += advance;
+    channel -= channel >= channels ? channels : 0;
   };
-  int64_t i = 0;
-  for (; i + 2 * kLanes <= count; i += kLanes) step(i, [](int64_t) { return kLanes; });
-  for (; i < count + kLag; i += kLanes) {
+  for (int64_t i = -kLead; i < count + kLag; i += kLanes) {
+    if (i == kLag) {
+      for (; i + kLead + kLanes <= count; i += kLanes) step(i, [](int64_t) { return kLanes; });
+    }
     step(i, [&](int64_t at) {
-      return static_cast<int>(Min<int64_t>(Max<int64_t>(count - at, 0), kLanes));
+      return at < 0 ? 0 : static_cast<int>(Min<int64_t>(Max<int64_t>(count - at, 0), kLanes));
     });
   }
 }
@@ -81,6 +110,7 @@ void Stream(const Pass pass, int64_t count, int64_t channels) {
 // one of zeros, and the gradient's terms for the last few channels.
 template <bool kBackward>
 void Sweep(const Pass pass, int64_t pixels, int64_t channels, int64_t stride, float* rows) {
+  const float cross_factor = pass.params.CrossFactor();
   const auto row_of = [&](const float* tensor, int64_t channel) TFOPS_LAMBDA {
     return channel >= 0 && channel < channels ? tensor + channel * stride : rows;
   };
@@ -110,8 +140,7 @@ void Sweep(const Pass pass, int64_t pixels, int64_t channels, int64_t stride, fl
       Real sum = {};
 #pragma GCC unroll 4
       for (const float* earlier : crosses) sum += V::Load(earlier + i);
-      const Real result =
-          V::Load(direct + i) + pass.params.CrossFactor() * values[0] * (sum + cross);
+      const Real result = V::Load(direct + i) + cross_factor * values[0] * (sum + cross);
       if (c >= 2) V::Store(out + i, result, lanes);
       V::Store(own_cross + i, cross), V::Store(direct + i, gradient * powers.factor);
     });
