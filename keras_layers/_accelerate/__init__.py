@@ -49,7 +49,9 @@ def accelerate(
         for layer in layers
         if (calls.attach(layer, in_exports) if id(layer) in chosen else calls.detach(layer))
     ]
-    if changed:
+    # A call on another model that shares a layer has left this one's traces as they were.
+    news = [layer for layer in layers if calls.is_news_to(model, layer)]
+    if changed or news or not enable:
         _trace_again(layers)
         _guard_export(model, bool(chosen) and not in_exports and HOST.holds_traces(layers))
     if verbose and enable:

@@ -1,5 +1,6 @@
 """Gives one layer object another `call`. Its class, and so its config, stay Keras's."""
 
+import weakref
 from typing import Any
 
 import keras
@@ -15,15 +16,21 @@ class _Call:
 
     def __init__(self, layer: keras.Layer, kind: stock.Kind, in_exports: bool) -> None:
         self.layer, self.kind, self.in_exports = layer, kind, in_exports
+        self.retraced: weakref.WeakSet[keras.Layer] = weakref.WeakSet()
+        """The models whose functions have been made again since."""
 
     def __call__(self, inputs: Tensor, *args: Any, training: Any = None, **kwargs: Any) -> Tensor:
         layer, kind = self.layer, self.kind
+
+        def as_keras() -> Tensor:
+            return kind.layer_class.call(layer, inputs, *args, **kwargs)
+
         if not args and kwargs.get("mask") is None and self._is_ours(inputs, training):
             try:
-                return kind.run(layer, inputs)
+                return HOST.run(kind, layer, inputs, as_keras)
             except ValueError:
                 pass  # Keras has its own answer or error, as for a window larger than the input.
-        return kind.layer_class.call(layer, inputs, *args, **kwargs)
+        return as_keras()
 
     def _is_ours(self, x: Tensor, training: Any) -> bool:
         place = HOST.place(x, self.in_exports)
@@ -59,6 +66,15 @@ def detach(layer: keras.Layer) -> bool:
         return False
     del vars(layer)["call"]
     _pass_training(layer, wanted=False)
+    return True
+
+
+def is_news_to(model: keras.Model, layer: keras.Layer) -> bool:
+    """Tells, once, that a layer was accelerated after the model's functions were last made here."""
+    own = vars(layer).get("call")
+    if not isinstance(own, _Call) or model in own.retraced:
+        return False
+    own.retraced.add(model)
     return True
 
 

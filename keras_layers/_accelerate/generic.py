@@ -1,5 +1,7 @@
 """What `accelerate` must know of a backend."""
 
+from collections.abc import Callable
+
 import keras
 
 from keras_layers._accelerate.rules import Place
@@ -21,6 +23,10 @@ class Host:
     def expected_place(self, model: keras.Model) -> Place | None:
         """Returns where `fit` and `predict` would run the model as it is compiled now."""
         return None
+
+    def run(self, kind: Kind, layer: keras.Layer, x: Tensor, stock: Callable[[], Tensor]) -> Tensor:
+        """Runs our function, or `stock` if a size that the trace leaves open proves too small."""
+        return kind.run(layer, x)
 
     def is_too_small(self, x: Tensor, kind: Kind, place: Place) -> bool:
         """Tells whether our call would cost the host more than the kernel saves."""

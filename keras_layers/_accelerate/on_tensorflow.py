@@ -1,5 +1,6 @@
 """`accelerate` on TensorFlow."""
 
+from collections.abc import Callable
 from typing import Any
 
 import keras
@@ -7,6 +8,7 @@ import tensorflow as tf
 
 from keras_layers._accelerate import generic
 from keras_layers._accelerate.rules import Place
+from keras_layers._accelerate.stock import Kind
 from keras_layers._base import Tensor
 from tfops._tensorflow import exporters, internals
 
@@ -30,6 +32,13 @@ class OnBackend(generic.Host):
 
     def expected_place(self, model: keras.Model) -> Place | None:
         return _place(compiled=generic.compiles(model))
+
+    def run(self, kind: Kind, layer: keras.Layer, x: Tensor, stock: Callable[[], Tensor]) -> Tensor:
+        least = {} if x.shape[1:].is_fully_defined() else kind.least_sizes(layer)
+        fits = [tf.shape(x)[axis] >= n for axis, n in least.items() if x.shape[axis] is None]
+        if not fits:
+            return kind.run(layer, x)
+        return tf.cond(tf.reduce_all(fits), lambda: kind.run(layer, x), stock)
 
     def is_differentiated(self, x: Tensor) -> bool:
         return internals.is_watched([x])

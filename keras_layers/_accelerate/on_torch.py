@@ -7,7 +7,6 @@ from keras_layers._accelerate import generic
 from keras_layers._accelerate.rules import Place
 from keras_layers._accelerate.stock import PADDING, Kind
 from keras_layers._backend import KERAS_VERSION
-from keras_layers._base import Tensor
 
 
 def _least_elements(kind: Kind, place: Place) -> int:
@@ -29,7 +28,7 @@ def _keras_narrows_64_bits() -> bool:
 class OnBackend(generic.Host):
     """Dynamo traces these methods too."""
 
-    def place(self, x: Tensor, in_exports: bool) -> Place | None:
+    def place(self, x: torch.Tensor, in_exports: bool) -> Place | None:
         if type(x) is not torch.Tensor and not torch.compiler.is_dynamo_compiling():
             return None  # A subclass, such as `DTensor`, would get the portable form.
         if not x.is_floating_point() or x.device.type not in ("cpu", "cuda"):
@@ -46,7 +45,7 @@ class OnBackend(generic.Host):
     def expected_place(self, model: keras.Model) -> Place | None:
         return Place(torch.cuda.is_available(), generic.compiles(model))
 
-    def is_too_small(self, x: Tensor, kind: Kind, place: Place) -> bool:
+    def is_too_small(self, x: torch.Tensor, kind: Kind, place: Place) -> bool:
         return not place.compiled and bool(x.numel() < _least_elements(kind, place))
 
     def caveat(self, place: Place, kinds: list[Kind]) -> str | None:
@@ -56,5 +55,5 @@ class OnBackend(generic.Host):
         what = "A tensor" if place.on_gpu else "Padding"
         return f"{what} of fewer than {least:,} elements keeps the stock op."
 
-    def is_differentiated(self, x: Tensor) -> bool:
+    def is_differentiated(self, x: torch.Tensor) -> bool:
         return bool(x.requires_grad) and torch.is_grad_enabled()

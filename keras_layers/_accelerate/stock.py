@@ -52,6 +52,8 @@ class Kind:
             return f"padding={layer.padding!r} is neither 'valid' nor 'same'"
         if self.family == WINDOW and self.is_average and _may_repeat_edges(layer):
             return "before 3.16, Keras on PyTorch repeats the edge where padding is uneven"
+        if self.family == WINDOW and _may_shift_windows(layer):
+            return "TensorFlow shifts 3-D windows that leave two or more cells over"
         try:
             check_arguments(self.function, self.spatial_rank + 2, **self._settings(layer))
         except (TypeError, ValueError) as error:
@@ -70,6 +72,14 @@ class Kind:
         first = 1 if layer.data_format == "channels_last" else 2
         return y if layer.keepdims else keras.ops.squeeze(y, [*range(first, first + len(sizes))])
 
+    def least_sizes(self, layer: keras.Layer) -> dict[int, int]:
+        """Returns the size that each axis needs for us. Keras may pool less into nothing."""
+        if self.family != WINDOW:
+            return {}
+        axes = shapes.spatial_axes(self.spatial_rank + 2, layer.data_format)
+        sizes = layer.pool_size if layer.padding == "valid" else [1] * self.spatial_rank
+        return dict(zip(axes, sizes, strict=True))
+
     def _settings(self, layer: keras.Layer) -> dict[str, Any]:
         return {name: getattr(layer, name) for name in _SETTINGS[self.family]}
 
@@ -78,6 +88,11 @@ def _may_repeat_edges(layer: keras.Layer) -> bool:
     axes = zip(layer.pool_size, layer.strides, strict=True)
     is_even = all(length == 1 or (length % 2 and stride == 1) for length, stride in axes)
     return NAME == "torch" and KERAS_VERSION < (3, 16) and layer.padding == "same" and not is_even
+
+
+def _may_shift_windows(layer: keras.Layer) -> bool:
+    gaps = [stride - n for n, stride in zip(layer.pool_size, layer.strides, strict=True)]
+    return NAME == "tensorflow" and layer.padding == "same" and len(gaps) == 3 and max(gaps) > 1
 
 
 _KINDS = [

@@ -222,6 +222,50 @@ def test_only_that_model_changes_and_twice_is_once():
     assert (dict(vars(layers.MaxPooling2D)), set(vars(model.get_layer("pool")))) == before
 
 
+@on_cpu_only
+def test_a_model_is_traced_again_after_a_part_of_it_was_changed():
+    part = alone(layers.MaxPooling2D(3, 2), (8, 8, 2))
+    model = alone(part, (8, 8, 2))
+    for enable in (False, True, False):
+        for each in (part, model):
+            accelerate(each, enable=enable, verbose=False)
+        assert launches(lambda: model.predict_on_batch(X))[1] == enable
+
+
+@pytest.mark.parametrize("name", ["MaxPooling3D", "AveragePooling3D"])
+def test_3d_windows_with_gaps_give_the_stock_results(name):
+    for stride, is_left in [(3, False), (4, BACKEND == "tensorflow")]:
+        layer = getattr(layers, name)((1, 1, 2), (1, 1, stride), "same")
+        check(alone(layer, (2, 2, 12, 2)), random(2, 2, 2, 12, 2), calls=not is_left)
+
+
+@on_cpu_only
+@pytest.mark.skipif(BACKEND != "tensorflow", reason="the other backends trace each size")
+@pytest.mark.parametrize("name", ["MaxPooling1D", "AveragePooling1D"])
+def test_a_free_size_may_prove_smaller_than_the_window(name):
+    import tensorflow as tf
+
+    model = alone(getattr(layers, name)(5), (None, 2))
+
+    def traced():
+        @tf.function(input_signature=[tf.TensorSpec((None, None, 2))])
+        def step(x):
+            with tf.GradientTape() as tape:
+                tape.watch(x)
+                y = model(x, training=True)
+            return y, tape.gradient(y, x)
+
+        return step.get_concrete_function()
+
+    stock_step = traced()
+    accelerate(model, verbose=False)
+    step = traced()
+    for x in (random(2, 11, 2), random(2, 5, 2), random(2, 3, 2)):
+        actual, count = launches(lambda x=x: step(x))
+        assert_same(actual, launches(lambda x=x: stock_step(x))[0])
+        assert (count > 0) == (x.shape[1] >= 5)
+
+
 def test_it_saves_as_stock_layers(tmp_path):
     model = small_net()
     model.optimizer.build(model.trainable_variables)
