@@ -15,8 +15,7 @@ from tfops._core import kernels, targets
 def write(request: Request, file: Path) -> None:
     request = request._replace(options=_default_options() | request.options)
     is_quantized = request.options.get("representative_dataset") is not None
-    built_in = targets.Target(targets.LITERT, is_quantized=is_quantized)
-    target = targets.COMPOSED if request.composed else built_in
+    target = targets.Target(None if request.composed else targets.LITERT, is_quantized=is_quantized)
     with kernels.for_export(target), tracing.nested_functions_inlined():
         outputs.keyed(request).run(file, "litert")
 

@@ -264,3 +264,31 @@ def test_lrn_is_the_one_float_op_of_an_8_bit_model(alpha, tmp_path):
     assert export(model, tmp_path / "m", "litert", **options)["y"] == expected
     actual, y = run_exported.run_litert(str(tmp_path / "m"), {"image": x})["y"], model(x)["y"]
     assert np.abs(actual - y).max() < 0.05 * np.abs(y).max()
+
+
+@pytest.mark.parametrize("composed", [False, True])
+@pytest.mark.parametrize(
+    ("layer", "message"),
+    [
+        (keras_layers.LpPooling2D(2), "needs `p=1`.*p=2.0"),
+        (keras_layers.Padding2D(1, value=-np.inf), "`value` must be finite.*value=-inf"),
+    ],
+)
+def test_an_8_bit_file_that_might_not_run_is_refused(layer, message, composed, tmp_path):
+    model, x = branches.model_of({"y": layer}, (8, 10), "channels_last"), images()
+    options = {"optimizations": [tf.lite.Optimize.DEFAULT], "representative_dataset": lambda: [[x]]}
+    with pytest.raises(ValueError, match=message):
+        export(model, tmp_path / "m", "litert", composed=composed, **options)
+    assert not list(tmp_path.iterdir())
+
+
+@pytest.mark.parametrize("format_name", ["onnx", "litert"])
+def test_lrn_that_only_scales_keeps_its_factor(format_name, tmp_path):
+    layers = {
+        "across": keras_layers.LRN(5, alpha=0, k=2),
+        "within": keras_layers.LRN(3, alpha=0, k=2, region="within_channel"),
+        "rounded": keras_layers.LRN(5, alpha=1e-50, beta=1, k=3),
+    }
+    model = branches.model_of(layers, (8, 10), "channels_last")
+    export(model, tmp_path / "m", format_name)
+    branches.assert_agrees(model, tmp_path / "m", format_name, images())

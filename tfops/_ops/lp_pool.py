@@ -115,6 +115,13 @@ class LpPool(pooling.Pooling):
         y = xp.node("LpPool", first, shape=shape, p=int(self.p), **settings)
         return (xp.in_layout(y, window.data_format),)
 
+    def check_quantizable(self) -> None:
+        if self.p != 1:  # A divisor could round to 0, and without it the powers lose the cells.
+            raise ValueError(
+                "With a `representative_dataset`, Lp pooling needs `p=1`: the powers do not fit "
+                f"8 bits. {arguments.received('p', self.p)}"
+            )
+
     def _norms(self, xp: Arrays, x: Array) -> Array:
         largest = abs(xp.stop_gradient(x))
         ratios = x / _unit(xp, largest)

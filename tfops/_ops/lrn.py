@@ -9,7 +9,7 @@ from typing import Any
 
 from tfops._core import arguments, hints, shapes, sliding
 from tfops._core.arguments import CHANNELS_FIRST, CHANNELS_LAST
-from tfops._core.arrays import Array, Arrays, LiteRtArrays
+from tfops._core.arrays import Array, Arrays, ExportArrays, LiteRtArrays
 from tfops._core.framework import Framework, op_function
 from tfops._core.onnx import OnnxArrays
 from tfops._core.op import Node, Op, RawNames, Tensors
@@ -28,6 +28,7 @@ _STEEPEST_BITS = 90
 # rounding error behind. That error counts in proportion to `scale / k`.
 _STRONGEST_FOR_RUNNING_SUM = 1e-3
 _FLOAT32_RANGE = (1e-30, 1e30)
+_ZERO_IN_FLOAT32 = 2.0**-150
 _WIDEST_STOCK_WINDOW = 255
 _NUMBERS = ("scale", "beta", "k")  # They go as text, since a float attribute has 32 bits.
 
@@ -196,6 +197,9 @@ def _normalize(xp: Arrays, x: Array, rule: Normalization) -> Array:
 
 def _factor(xp: Arrays, sums: Array, rule: Normalization) -> Array:
     """Returns `base ** -beta`, with a derivative that is finite wherever the gradient is."""
+    if isinstance(xp, ExportArrays) and rule.scale <= _ZERO_IN_FLOAT32 and xp.fits_float32(sums):
+        # LiteRT's converter takes x * (x * 0 + k) for x.
+        sums, rule = xp.clip(sums, 0, 0), dataclasses.replace(rule, scale=1.0)
     base = sums * rule.scale + rule.k
     if rule.k == 0 and -1 <= rule.beta < 0:  # The slope at 0 is infinite, but `x` is 0 there.
         empty = base == 0

@@ -146,6 +146,13 @@ class Pad(Op):
             return (xp.pad(x, self._added, float(self.value)),)
         return (xp.mirror(x, self._added, with_edge=mode == "symmetric"),)
 
+    def check_quantizable(self) -> None:
+        if self.mode == _CONSTANT and self._adds and not math.isfinite(float(self.value)):
+            raise ValueError(
+                "With a `representative_dataset`, `value` must be finite. Before a maximum, give "
+                f"the pooling the `padding` instead. Received: value={self.value}"
+            )
+
     def tangent(self, xp: Arrays, raw: Raw, tangents: Tensors, kept: Tensors) -> Array:
         return dataclasses.replace(self, value="0.0").forward(xp, raw, tangents, keep=False)[0]
 

@@ -75,6 +75,8 @@ def _result_shape(op: Op, inputs: Tensors) -> Shape | None:
 
 def _exported(op: Op, target: targets.Target, inputs: Tensors) -> Tensors:
     results = None
+    if target.is_quantized:
+        op.check_quantizable()
     if target.format == targets.ONNX:
         results = TensorFlowOnnxArrays(target.opset).in_float32(op.as_onnx, inputs)
     elif target.format == targets.LITERT and inputs[0].dtype == tf.float32:
