@@ -20,6 +20,10 @@ def info(framework: str | None = None) -> dict[str, Any]:
     Args:
         framework: "tensorflow", "jax" or "torch". By default it is Keras's backend, or in a
             program without Keras the framework that is imported. No other is imported.
+
+    Example:
+        >>> tfops.info()["kernels"] in ("native", "portable")
+        True
     """
     mode, core = _library.mode(), _library.loaded_core()
     framework = framework or _frameworks.in_use()

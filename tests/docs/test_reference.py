@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 import pytest
+import tensorflow as tf
 
 import tfops
 from tests.support.process import ROOT
@@ -38,10 +39,11 @@ def test_the_signatures_are_the_real_ones():
         assert documented == (real[: len(documented)] if "..." in parameters else real), name
 
 
-@pytest.mark.parametrize("name", DEFINITIONS)
+@pytest.mark.parametrize("name", [name for name in DOCUMENTED if name != "tfops.portable"])
 def test_the_example_in_the_docstring_is_right(name):
-    text = inspect.getdoc(getattr(tfops, name))
-    example = doctest.DocTestParser().get_doctest(text, {"np": np, "tfops": tfops}, name, None, 0)
+    names = {"np": np, "tf": tf, "tfops": tfops}
+    text = inspect.getdoc(eval(name, names))
+    example = doctest.DocTestParser().get_doctest(text, names, name, None, 0)
     failed, attempted = doctest.DocTestRunner().run(example)
     assert attempted
     assert not failed

@@ -171,6 +171,10 @@ def launch_counts(*, by_kernel: bool = False) -> dict[str, int]:
 
     The keys are "baseline", "avx2", "avx512" and "cuda". With `by_kernel` they name each kernel of
     this build, as "cuda/pool/tiled". The portable form counts nowhere.
+
+    Example:
+        >>> sorted(tfops.launch_counts())
+        ['avx2', 'avx512', 'baseline', 'cuda']
     """
     core = loaded_core()
     if by_kernel:

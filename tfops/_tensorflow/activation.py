@@ -27,6 +27,10 @@ def activation(x: TensorLike, kind: str, *, data_format: str = "channels_last") 
 
     Returns:
         A tensor of the shape and type of `x`.
+
+    Example:
+        >>> np.ravel(tfops.activation([-1.0, 2.0], "relu")).tolist()
+        [0.0, 2.0]
     """
     arguments.layout(data_format)
     function = _ACTIVATIONS[arguments.choice("kind", kind, _ACTIVATIONS)]
@@ -41,6 +45,10 @@ def activation_backward(
     """Returns the gradient of `tfops.activation`, from its result `y` and `dy` for that result.
 
     The other arguments are those of `tfops.activation`.
+
+    Example:
+        >>> np.ravel(tfops.backward.activation([5.0, 5.0], [0.0, 2.0], "relu")).tolist()
+        [0.0, 5.0]
     """
     arguments.layout(data_format)
     arguments.choice("kind", kind, _ACTIVATIONS)
@@ -62,6 +70,10 @@ def softmax(x: TensorLike, mode: str = "channel", *, data_format: str = "channel
 
     Returns:
         A tensor of the shape and type of `x`.
+
+    Example:
+        >>> np.ravel(tfops.softmax([[3.0, 3.0]])).tolist()
+        [0.5, 0.5]
     """
     arguments.choice("mode", mode, _MODES)
     channels_first = arguments.layout(data_format) == CHANNELS_FIRST
@@ -95,6 +107,10 @@ def softmax_backward(
     """Returns the gradient of `tfops.softmax`, from its result `y` and `dy` for that result.
 
     The other arguments are those of `tfops.softmax`.
+
+    Example:
+        >>> np.ravel(tfops.backward.softmax([[1.0, 0.0]], [[0.5, 0.5]])).tolist()
+        [0.25, -0.25]
     """
     arguments.choice("mode", mode, _MODES)
     channels_first = arguments.layout(data_format) == CHANNELS_FIRST

@@ -43,6 +43,11 @@ def conv_data(
 
     Returns:
         A tensor of shape `input_shape`, in the type of `dy`.
+
+    Example:
+        >>> dy, filters = tf.ones((1, 2, 2, 8)), tf.ones((3, 3, 4, 8))
+        >>> tfops.backward.conv_data(dy, filters, (1, 6, 6, 4), strides=2).shape
+        TensorShape([1, 6, 6, 4])
     """
     arguments.layout(data_format)
     flip_filters = arguments.flag("flip_filters", flip_filters)

@@ -22,6 +22,10 @@ _EITHER_WAY = inspect.Parameter.POSITIONAL_OR_KEYWORD
 _DY = inspect.Parameter("dy", _EITHER_WAY, annotation=TensorLike)
 _X = inspect.Parameter("x", _EITHER_WAY, annotation=TensorLike)
 _INPUT_SHAPE = inspect.Parameter("input_shape", _EITHER_WAY, annotation=Sequence[int | None])
+_EXAMPLE_SETTINGS = {
+    "stochastic_pool": "2, training=False",
+    **dict.fromkeys(("roi_pool", "roi_align"), "[[0.0, 0.0, 3.0, 3.0]], [0], 2"),
+}
 
 
 class _Backwards(TensorFlow):
@@ -122,12 +126,19 @@ def _described(
     vars(gradient)["__signature__"] = signature
     gradient.__name__ = gradient.__qualname__ = name = forward.__name__
     gradient.__module__ = "tfops.backward"
+    given = "x" if second is _X else "x.shape"
+    settings = _EXAMPLE_SETTINGS.get(name, "2")
     gradient.__doc__ = (
         f"Returns the gradient of `tfops.{name}` for `x`, in the shape of `x`.\n\n"
         "Args:\n"
         "    dy: The gradient for the forward result, in its shape and type.\n"
         f"    {second.name}: {meaning}\n\n"
-        "The other arguments are those of the forward call."
+        "The other arguments are those of the forward call.\n\n"
+        "Example:\n"
+        "    >>> x = tf.ones((1, 4, 4, 3))\n"
+        f"    >>> dy = tf.ones_like(tfops.{name}(x, {settings}))\n"
+        f"    >>> tfops.backward.{name}(dy, {given}, {settings}).shape\n"
+        "    TensorShape([1, 4, 4, 3])"
     )
     return without_autograph(gradient)
 
@@ -142,6 +153,10 @@ def zero_pad(
     """Returns the gradient of `tfops.zero_pad`, which is `dy` without its border.
 
     The other arguments are those of `tfops.zero_pad`.
+
+    Example:
+        >>> np.ravel(tfops.backward.zero_pad([[[1.0], [2.0], [3.0]]], 1)).tolist()
+        [2.0]
     """
     dy, spatial_rank = TENSORFLOW.images("dy", dy, padding)
     return _unpad(parse_zero_pad(spatial_rank, padding, data_format), dy, padding)
@@ -159,6 +174,10 @@ def pad(
     """Returns the gradient of `tfops.pad`: for each cell, the sum of `dy` over its copies.
 
     The other arguments are those of `tfops.pad`.
+
+    Example:
+        >>> np.ravel(tfops.backward.pad([[[1.0], [2.0], [3.0]]], 1, "replicate")).tolist()
+        [6.0]
     """
     dy, spatial_rank = TENSORFLOW.images("dy", dy, padding)
     op = parse_pad(spatial_rank, padding, mode, value, dy.dtype.name, data_format)
