@@ -54,7 +54,7 @@ class _AdaptiveMaxPooling(_AdaptivePooling):
         super().__init__(output_size, data_format, **kwargs)
         self.return_indices = arguments.flag("return_indices", return_indices)
 
-    def call(self, inputs: Tensor) -> Any:
+    def call(self, inputs: Tensor) -> Tensor | tuple[Tensor, Tensor]:
         """Returns the maxima, or with `return_indices` the pair of them and their indices."""
         return ops.adaptive_max_pool(_base.checked(inputs, self._types), **self._settings())
 

@@ -5,11 +5,11 @@ from typing import Any, ClassVar, TypeAlias
 import keras
 
 from keras_layers._backend import SYMBOLIC, Layer
-from tfops._core import arguments, dtypes, shapes
+from tfops._core import arguments, dtypes, hints, shapes
 from tfops._core.framework import DEFINITIONS
 from tfops._core.shapes import Shape
 
-Tensor: TypeAlias = Any
+Tensor: TypeAlias = hints.Tensor
 
 # Saved files name a layer as "keras_layers>Class".
 serializable = keras.saving.register_keras_serializable(package="keras_layers")
@@ -72,6 +72,13 @@ def checked(inputs: Tensor, types: dtypes.Types = dtypes.FLOATS) -> Tensor:
         raise TypeError(f"`inputs` must be one tensor. Received: inputs={inputs!r:.200}")
     types.check("inputs", keras.backend.standardize_dtype(inputs.dtype))
     return inputs
+
+
+def check_all_are_tensors(**inputs: Any) -> None:
+    """Refuses an input that has no shape and type, such as None."""
+    for name, x in inputs.items():
+        if not hasattr(x, "dtype"):
+            raise TypeError(f"`{name}` must be a tensor. {arguments.received(name, x)}")
 
 
 def check_rank(shape: Any, rank: int) -> Shape:

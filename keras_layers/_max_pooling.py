@@ -35,7 +35,7 @@ class _MaxPooling(Pooling):
         self.ties = arguments.choice("ties", ties, ("first", "all"))
         self.return_indices = arguments.flag("return_indices", return_indices)
 
-    def call(self, inputs: Tensor) -> Any:
+    def call(self, inputs: Tensor) -> Tensor | tuple[Tensor, Tensor]:
         """Returns the maxima, or with `return_indices` the pair of them and their indices."""
         return ops.max_pool(_base.checked(inputs, self._types), **self._settings())
 

@@ -1,12 +1,13 @@
 """The layers that pool regions of interest."""
 
+from collections.abc import Sequence
 from typing import Any, ClassVar
 
 import keras
 
 from keras_layers import _base, ops
 from keras_layers._base import Tensor
-from tfops._core import hints, shapes
+from tfops._core import arguments, hints, shapes
 from tfops._core.shapes import Shape
 from tfops._ops import regions
 from tfops._ops.roi_align import parse_roi_align
@@ -32,25 +33,32 @@ class _Regions(_base.LayoutLayer):
         self._casts_images = kwargs.get("autocast", True)
         self.autocast = False
 
-    def call(self, inputs: Any) -> Tensor:
-        """Pools `[x, boxes, box_indices]`."""
-        return getattr(ops, self._function_name)(*self._tensors(inputs), **self._settings())
+    def call(self, inputs: Tensor | Sequence[Tensor], *others: Tensor) -> Tensor:
+        """Pools `[x, boxes, box_indices]`, which may also come as three arguments."""
+        x, *rest = _unpacked([inputs, *others] if others else inputs)
+        x = keras.ops.cast(x, self._type_for(x))
+        return getattr(ops, self._function_name)(x, *rest, **self._settings())
 
     def compute_output_shape(self, input_shape: Any) -> Shape:
         """Returns the shape of the result, which has one image for each box."""
+        if any(size is None or isinstance(size, int) for size in input_shape):
+            raise ValueError(
+                "`input_shape` must hold the shapes of [x, boxes, box_indices]. "
+                f"{arguments.received('input_shape', input_shape)}"
+            )
         given = zip(_unpacked(input_shape), ("float32", "float32", "int32"), strict=True)
         tensors = (keras.KerasTensor(shapes.known(shape), dtype) for shape, dtype in given)
         return self._symbolic(*tensors).shape
 
-    def compute_output_spec(self, inputs: Any, **_: Any) -> Any:
+    def compute_output_spec(self, inputs: Any, *others: Tensor, **_: Any) -> Any:
         """Returns the symbolic result, which has the type that `x` is computed in."""
-        x, boxes, box_indices = _unpacked(inputs)
+        x, boxes, box_indices = _unpacked([inputs, *others] if others else inputs)
         x = keras.KerasTensor(x.shape, self._type_for(x))
         return self._symbolic(x, boxes, box_indices)
 
-    def _tensors(self, inputs: Any) -> tuple[Tensor, Tensor, Tensor]:
-        x, boxes, box_indices = _unpacked(inputs)
-        return keras.ops.cast(x, self._type_for(x)), boxes, box_indices
+    def get_config(self) -> dict[str, Any]:
+        """Returns the arguments that make this layer again."""
+        return super().get_config() | ({} if self._casts_images else {"autocast": False})
 
     def _type_for(self, x: Tensor) -> str:
         own = keras.backend.standardize_dtype(_base.checked(x).dtype)

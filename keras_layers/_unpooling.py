@@ -1,6 +1,7 @@
 """The max unpooling layers."""
 
 import warnings
+from collections.abc import Sequence
 from typing import Any
 
 import keras
@@ -27,6 +28,12 @@ class _MaxUnpooling(_base.LayoutLayer):
         padding: hints.WindowPadding = "valid",
         **kwargs: Any,
     ) -> None:
+        if data_format is not None and not isinstance(data_format, str):
+            raise ValueError(
+                "The positional arguments are `output_size` and `data_format`. For a window as in "
+                "PyTorch, use the keywords `pool_size`, `strides` and `padding`. "
+                f"{arguments.received('data_format', data_format)}"
+            )
         super().__init__(data_format, **kwargs)
         self.output_size = (
             None
@@ -51,7 +58,7 @@ class _MaxUnpooling(_base.LayoutLayer):
                 f"padding={padding!r}, output_size={output_size!r}"
             )
 
-    def call(self, inputs: Any, indices: Tensor | None = None) -> Tensor:
+    def call(self, inputs: Tensor | Sequence[Tensor], indices: Tensor | None = None) -> Tensor:
         """Unpools `[y, indices]` or `[y, indices, like]`. A pair may come as two arguments."""
         return ops.max_unpool(**self._arguments(inputs, indices))
 
@@ -118,6 +125,7 @@ class _MaxUnpooling(_base.LayoutLayer):
     def _checked(self, inputs: Any, indices: Tensor | None) -> list[Tensor]:
         tensors = self._unpacked(inputs, indices)
         _base.checked(tensors[0])
+        _base.check_all_are_tensors(**dict(zip(("indices", "like"), tensors[1:], strict=False)))
         for x in tensors:
             if getattr(x.shape, "rank", 0) is not None:  # A TensorFlow graph may not know it.
                 _base.check_rank(x.shape, self._spatial_rank + 2)

@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING, Any
 
 import keras
 
-from keras_layers._backend import FRAMEWORK, SYMBOLIC
+from keras_layers._backend import FRAMEWORK, NAME, SYMBOLIC
 from tfops._core.framework import DEFINITIONS, dressed_as
 
 __all__ = sorted(DEFINITIONS)
@@ -37,6 +37,13 @@ class OpCall(keras.Operation):
 
     def compute_output_spec(self, *args: Any, **kwargs: Any) -> Any:
         """Checks the arguments, and returns the symbolic result."""
+        seed, may_sample = kwargs.get("seed"), kwargs.get("training", False) is not False
+        if NAME == "jax" and may_sample and isinstance(seed, keras.random.SeedGenerator):
+            raise ValueError(
+                "On JAX, a Functional model does not advance a generator that is passed as `seed`, "
+                "and would draw the same sample at every step. Use the layer, such as "
+                f"`keras_layers.StochasticPooling2D`. Received: seed={seed!r}"
+            )
         return DEFINITIONS[self.function](SYMBOLIC, *args, **kwargs)
 
     def get_config(self) -> dict[str, Any]:

@@ -65,3 +65,17 @@ def test_each_training_call_draws_again(device):
     assert set(first.ravel()) == {1, 3}
     assert abs((first == 3).mean() - 0.75) < 0.03
     assert (first != second).any()
+
+
+def test_a_generator_in_a_functional_model_advances_or_is_refused():
+    x, generator = keras.Input((64, 1)), keras.random.SeedGenerator(1)
+
+    def sampled():
+        return keras_layers.ops.stochastic_pool(x, 2, training=True, seed=generator)
+
+    if keras.backend.backend() == "jax":
+        with pytest.raises(ValueError, match=r"`seed`.*StochasticPooling2D"):
+            sampled()
+    else:
+        model, row = keras.Model(x, sampled()), np.arange(1, 65, dtype="float32").reshape(1, 64, 1)
+        assert (model.predict_on_batch(row) != model.predict_on_batch(row)).any()

@@ -205,3 +205,20 @@ def test_xla_takes_a_number_of_boxes_that_depends_on_the_data(name, device):
     y, dx = run(X, boxes, images, keep)
     assert_close(y, expected.y, "float32")
     assert_close(dx, expected.gradient(expected.y + 1), "float32")
+
+
+@pytest.mark.parametrize("layer_class", [keras_layers.RoIPooling2D, keras_layers.RoIAlign2D])
+def test_a_layer_takes_its_inputs_as_three_arguments_too(layer_class):
+    layer, given = layer_class(2, **FIRST), [X, np.float32([[0, 1, 5, 4]]), np.int32([1])]
+    inputs = [keras.Input(x.shape[1:], dtype=x.dtype.name) for x in given]
+    model = keras.Model(inputs, layer(*inputs))
+    for y in (layer(*given), keras.Model.from_config(model.get_config())(given)):
+        np.testing.assert_array_equal(to_array(y), to_array(layer(given)))
+    with pytest.raises(ValueError, match=r"`input_shape` must hold.*=\(None, 6, 3\)"):
+        layer.compute_output_shape((None, 6, 3))
+
+
+def test_a_layer_without_autocast_stays_so_when_it_is_made_again():
+    config = keras_layers.RoIAlign2D(2, autocast=False, dtype="mixed_float16").get_config()
+    y = keras_layers.RoIAlign2D.from_config(config)([X, np.float32([[0, 0, 2, 2]]), np.int32([0])])
+    assert keras.backend.standardize_dtype(y.dtype) == "float32"

@@ -74,3 +74,10 @@ def test_lrn_across_channels_passes_on_a_mask():
     for _ in range(2):  # PyTorch repeats a call by a shorter way.
         np.testing.assert_allclose(to_array(model(x)), to_array(LRN(3)(x))[:, 0], 1e-6)
     assert not LRN(region="within_channel").supports_masking
+
+
+def test_pytorchs_positional_window_and_missing_indices_are_named():
+    with pytest.raises(ValueError, match=r"keywords `pool_size`, `strides`.*data_format=2"):
+        MaxUnpooling2D(2, 2)
+    with pytest.raises(TypeError, match=r"`indices` must be a tensor.*indices=None"):
+        MaxUnpooling2D(pool_size=2)([np.ones((1, 2, 2, 1), "float32"), None])
