@@ -261,8 +261,16 @@ def test_a_free_size_may_prove_smaller_than_the_window(name):
     accelerate(model, verbose=False)
     step = traced()
     for x in (random(2, 11, 2), random(2, 5, 2), random(2, 3, 2)):
+        try:
+            expected, _ = launches(lambda x=x: stock_step(x))
+        except tf.errors.InvalidArgumentError:
+            # oneDNN's maximum refuses what TensorFlow's own kernel answers with an empty result.
+            assert x.shape[1] < 5
+            with pytest.raises(tf.errors.InvalidArgumentError, match="larger than the input"):
+                step(x)
+            continue
         actual, count = launches(lambda x=x: step(x))
-        assert_same(actual, launches(lambda x=x: stock_step(x))[0])
+        assert_same(actual, expected)
         assert (count > 0) == (x.shape[1] >= 5)
 
 
