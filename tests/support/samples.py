@@ -303,6 +303,8 @@ LRN = Samples(
         # Planes of an odd size, where in 16 bits every other channel starts within a word.
         *(lrn(shape, 5) for shape in [(2, 150, 5, 7), (3, 2, 1, 3), (1, 6, 25, 25)]),
         *(lrn(shape, 5) for shape in [(5, 19), (2, 8, 9), (2, 5, 2, 1, 3, 2)]),
+        # A CPU cuts planes into runs, which are longer from a batch of 16.
+        *(lrn(shape, 5) for shape in [(15, 6, 1, 1025), (16, 6, 1, 1025), (16, 6, 17, 241)]),
         lrn((2, 8, 3, 3), 5, alpha=0.0),
         lrn((2, 8, 3, 3), 5, k=0.0),
         sample((2, 8, 3, 3)),

@@ -11,7 +11,6 @@ using V = Simd<float>;
 using Real = V::Real;
 constexpr int kLanes = V::kLanes;
 constexpr int64_t kAhead = 1024;
-constexpr int64_t kLongestRun = 1024;  // Of pixels, with channels first.
 constexpr int64_t kCyclesPerElement = 2;
 
 struct Pass {
@@ -106,16 +105,24 @@ void Stream(const Pass pass, int64_t count, int64_t channels) {
   }
 }
 
-// Channels first: a run of pixels, channel by channel. `rows` holds seven of kLongestRun floats:
-// one of zeros, and the gradient's terms for the last few channels.
+// The pixels of a task with channels first, in whole vectors. A whole plane is read in the order of
+// memory, which is a tenth faster, but a small batch needs shorter runs to occupy the threads.
+int64_t RunLength(int64_t images, int64_t pixels) {
+  const int64_t runs = CeilDiv<int64_t>(pixels, images >= 16 ? 4096 : 1024);
+  return CeilDiv<int64_t>(CeilDiv(pixels, runs), kLanes) * kLanes;
+}
+
+// Channels first: a run of pixels, channel by channel. `rows` holds seven of `pitch` floats: one of
+// zeros, and the gradient's terms for the last few channels.
 template <bool kBackward>
-void Sweep(const Pass pass, int64_t pixels, int64_t channels, int64_t stride, float* rows) {
+void Sweep(const Pass pass, int64_t pixels, int64_t channels, int64_t stride, float* rows,
+           int64_t pitch) {
   const float cross_factor = pass.params.CrossFactor();
   const auto row_of = [&](const float* tensor, int64_t channel) TFOPS_LAMBDA {
     return channel >= 0 && channel < channels ? tensor + channel * stride : rows;
   };
   const auto cross_of = [&](int64_t channel) TFOPS_LAMBDA {
-    return rows + (channel >= 0 ? 1 + channel % 4 : 0) * kLongestRun;
+    return rows + (channel >= 0 ? 1 + channel % 4 : 0) * pitch;
   };
   for (int64_t c = 0; c < channels + 2 * kBackward; ++c) {
     const float* const xs[] = {row_of(pass.x, c - 2), row_of(pass.x, c - 1), row_of(pass.x, c),
@@ -123,7 +130,7 @@ void Sweep(const Pass pass, int64_t pixels, int64_t channels, int64_t stride, fl
     const float* const crosses[] = {cross_of(c - 4), cross_of(c - 3), cross_of(c - 2),
                                     cross_of(c - 1)};
     const float* const dy = kBackward ? row_of(pass.dy, c) : nullptr;
-    float *const own_cross = cross_of(c), *const direct = rows + (5 + c % 2) * kLongestRun;
+    float *const own_cross = cross_of(c), *const direct = rows + (5 + c % 2) * pitch;
     float* const out = pass.out + Max<int64_t>(c - 2 * kBackward, 0) * stride;
     ForEachVector<kLanes>(pixels, [&](int64_t i, int lanes) TFOPS_LAMBDA {
       PrefetchAhead(xs[4] + i, stride), PrefetchAhead(out + i, stride);
@@ -161,16 +168,15 @@ void RunPass(const CallOf<LrnPlan>& call) {
           Stream<kBackward>(pass_from(begin * channels), (end - begin) * channels, channels);
         });
   }
-  const int64_t run =
-      CeilDiv<int64_t>(CeilDiv(pixels, CeilDiv(pixels, kLongestRun)), kLanes) * kLanes;
+  const int64_t run = RunLength(geometry.outer, pixels);
   const int64_t runs = CeilDiv(pixels, run);
   call.workers->Run(
       geometry.outer * runs, run * channels * kCyclesPerElement, [&](int64_t begin, int64_t end) {
-        const Workspace rows(7 * kLongestRun * sizeof(float));
+        const Workspace rows(7 * run * sizeof(float));
         for (int64_t task = begin; task < end; ++task) {
           const int64_t pixel = task % runs * run;
           Sweep<kBackward>(pass_from(task / runs * channels * pixels + pixel),
-                           Min(run, pixels - pixel), channels, pixels, rows.As<float>());
+                           Min(run, pixels - pixel), channels, pixels, rows.As<float>(), run);
         }
       });
 }
