@@ -77,11 +77,18 @@ class OnBackend(Backend):
 
     def copies(self, count: int) -> dict[str, Work]:
         x = tf.random.uniform([count])
-        return {
+        copies: dict[str, Work] = {
             "Neg": lambda: tf.raw_ops.Neg(x=x),
             "DeepCopy": lambda: tf.raw_ops.DeepCopy(x=x),
             "Neg with XLA": _traced(tf.negative, x, xla=True),
         }
+        if self.device == "cpu":
+            # Without oneDNN the others fault in fresh pages. A copy too reads the lines it writes.
+            total = tf.Variable(tf.zeros_like(x))
+            copies["add in place"] = lambda: tf.raw_ops.AssignAddVariableOp(
+                resource=total.handle, value=x
+            )
+        return copies
 
     def peak_bytes(self, work: Work) -> int:
         gc.collect()  # What is freed during the call would hide as much of its own.

@@ -2,6 +2,7 @@
 
 import dataclasses
 import json
+import resource
 
 import keras
 import pytest
@@ -64,6 +65,18 @@ def test_the_portable_form_is_not_timed_as_ours(backend):
     with tfops.portable():
         checked = measure.check(backend, Case("avg", 3, 8, 2, 2, batch=2), ["ours"], ["both"])
     assert checked.absent == {"ours": "did not run the native kernels"}
+
+
+def test_the_floor_has_a_copy_that_takes_no_fresh_pages(backend):
+    def page_faults(copy):
+        backend.wait(copy())
+        before = resource.getrusage(resource.RUSAGE_SELF).ru_minflt
+        backend.wait(copy())
+        return resource.getrusage(resource.RUSAGE_SELF).ru_minflt - before
+
+    count = 2**24
+    pages = 4 * count // resource.getpagesize()
+    assert min(map(page_faults, backend.copies(count).values())) < pages / 10
 
 
 @pytest.mark.skipif(BACKEND == "tensorflow", reason="tests/ops/test_memory.py does this")
