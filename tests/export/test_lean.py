@@ -184,6 +184,21 @@ def test_regions_are_their_nodes(seed, tmp_path):
     branches.assert_agrees(model, tmp_path / "m", "onnx", none)
 
 
+@pytest.mark.parametrize("composed", [False, True])
+def test_successive_reshapes_of_free_sizes_stay_apart(composed, tmp_path):
+    def in_groups(x):
+        return keras.ops.reshape(x, (*keras.ops.shape(x)[:4], 2, 2))
+
+    grouped = keras.layers.Lambda(in_groups, output_shape=(None, None, None, 2, 2))
+    cases = {
+        "same": keras_layers.MaxPooling3D(2, 3, "same"),
+        "grouped": lambda x: grouped(keras_layers.MaxPooling3D(2)(x)),
+    }
+    model = branches.model_of(cases, (None,) * 3, "channels_last")
+    export(model, tmp_path / "m", composed=composed)
+    branches.assert_agrees(model, tmp_path / "m", "onnx", images(sizes=(8, 9, 10)))
+
+
 def random_cases():
     usual = {("onnx", 0), ("litert", 0)}
     for format_name, count in [("onnx", 36), ("litert", 12)]:

@@ -1,13 +1,14 @@
 """Tells when a graph is being traced for a file that cannot hold a custom op."""
 
 import contextlib
+import sys
 from collections.abc import Iterator
 
 import tensorflow as tf
 
-from tfops._core import kernels
+from tfops._core import kernels, targets
 from tfops._core.targets import Target
-from tfops._tensorflow import traces
+from tfops._tensorflow import reshape_guard, traces
 
 
 def target() -> Target | None:
@@ -15,6 +16,9 @@ def target() -> Target | None:
     if tf.executing_eagerly() or (found := kernels.export_target()) is None:
         return None
     traces.keep_apart(kernels.export_target)
+    # Keras traces before it imports tf2onnx. Other formats are spared that import.
+    if "tf2onnx" in sys.modules or (targets.of_converter() or found).format == targets.ONNX:
+        reshape_guard.install()
     return found
 
 
