@@ -207,6 +207,32 @@ def test_xla_takes_a_number_of_boxes_that_depends_on_the_data(name, device):
     assert_close(dx, expected.gradient(expected.y + 1), "float32")
 
 
+@pytest.mark.skipif(BACKEND != "tensorflow", reason="only its XLA has sizes that depend on data")
+@pytest.mark.parametrize("device", ["cpu"], indirect=True)  # On a GPU, XLA fails on such a branch.
+@each_function
+def test_xla_takes_a_number_of_images_that_depends_on_the_data(name, device):
+    import tensorflow as tf
+
+    boxes, images = np.float32([[0, 0, 3, 3], [2, 1, 6, 5]]), np.int32([1, 0])
+
+    def pooled(x):
+        return getattr(ops, name)(x, boxes, images, 2, **FIRST)
+
+    @tf.function(jit_compile=True, autograph=False)
+    def run(x, keep):
+        x = tf.boolean_mask(x, keep)
+        with tf.GradientTape(persistent=True) as tape:
+            tape.watch(x)
+            results = pooled(x), tf.cond(keep[0], lambda: pooled(x), lambda: tf.zeros((2, 1, 2, 2)))
+        return [tape.gradient(y, x, y + 1) for y in results]
+
+    x = np.concatenate([X, X + 1])[:3, :1]
+    keep = np.array([True, False, True])
+    expected = getattr(oracle, name)(x[keep], boxes, images, 2, box_type=np.float32)
+    for dx in run(x, keep):
+        assert_close(dx, expected.gradient(expected.y + 1), "float32")
+
+
 @pytest.mark.parametrize("layer_class", [keras_layers.RoIPooling2D, keras_layers.RoIAlign2D])
 def test_a_layer_takes_its_inputs_as_three_arguments_too(layer_class):
     layer, given = layer_class(2, **FIRST), [X, np.float32([[0, 1, 5, 4]]), np.int32([1])]

@@ -44,14 +44,27 @@ def _op_of(node: Any) -> Op:
 def _of_forward(node: Any, dy: Tensor, *_: Any) -> list[Tensor | None]:
     op = _op_of(node)
     inputs, outputs = tuple(node.inputs)[: len(op.inputs)], tuple(node.outputs)
-    if internals.leaves_sizes_to_xla(inputs[0]):  # A loop could not stack a branch's empty extent.
+    x = inputs[0]
+    has_open_count = _leaves_images_to_xla(op, x)
+    if has_open_count or internals.leaves_sizes_to_xla(x):
+        # Not made beside the forward pass: a loop could not stack a branch's empty extent.
         inputs, outputs = _with_fixed_sizes(op, *inputs), _with_fixed_sizes(op, *outputs)
         kept = op.kept(arrays.ARRAYS, raw, inputs, outputs)
+        kept = _with_fixed_sizes(op, *kept) if has_open_count else kept
     else:
         kept = _beside(node, lambda: op.kept(arrays.ARRAYS, raw, inputs, outputs))
     (dy,) = _with_fixed_sizes(op, tf.convert_to_tensor(dy))
-    found = op.backward(raw, dy, kept)
+    dx, *others = op.backward(raw, dy, kept)
+    found = [dx[: tf.shape(x)[0]] if has_open_count else dx, *others]
     return [*found, *[None] * (len(node.inputs) - len(found))]
+
+
+def _leaves_images_to_xla(op: Op, x: Tensor) -> bool:
+    """Tells whether the extent holds a number of images that may depend on data.
+
+    The kernel then writes the gradient of as many as there can be, and the rest is cut off.
+    """
+    return not (op.inputs[0].batched or x.shape[:1].is_fully_defined()) and internals.is_for_xla()
 
 
 def _of_backward(node: Any, *upstream: Any) -> list[Tensor | None]:
