@@ -180,7 +180,9 @@ def test_every_sample_within_our_rules(name, device):
     counts = collections.Counter()
     with allowing("float64"), running_natively(device):
         for info in (info for info in op_db if info.name == name):
-            for sample in list(info.sample_inputs("cpu", torch.float64))[::STEP]:
+            samples = list(info.sample_inputs("cpu", torch.float64))
+            # A short list would leave only its first, which can be an empty batch.
+            for sample in samples[:: STEP if len(samples) > STEP else 1]:
                 counts[verdict(info, sample)] += 1
     print(name, dict(counts))
     assert sum(n for said, n in counts.items() if said.startswith("agree")) > counts.total() / 2
