@@ -2,12 +2,13 @@
 //
 //   core_bench cpu|cuda < cases
 //
-// Each line is: op type layout batch channels side size stride padding [spatial axes]
-//   op      lrn, within, max, avg, stochastic, inference (stochastic pooling's) or pad
+// Each line is: op type layout batch channels side size stride padding [spatial axes [floor]]
+//   op      lrn, within, max, avg, lp, stochastic, inference (stochastic pooling's) or pad
 //   stride  for LRN, beta in hundredths
 //   type    f16, bf16, f32 or f64
 //   layout  last or first
-// Pooling is in ceil mode. Times are also given as multiples of the floor, as in the benchmark.
+// Pooling is in ceil mode unless the line ends in `floor`. Times are also given as multiples of the
+// floor, as in the benchmark.
 #include <algorithm>
 #include <chrono>
 #include <cmath>
@@ -72,6 +73,7 @@ void Measure(const std::string& line, Device device) {
       {"within", {"TfopsLrn", "TfopsLrnGrad"}},
       {"max", {"TfopsMaxPoolWithOffsets", "TfopsPoolGradFromOffsets"}},
       {"avg", {"TfopsAvgPool", "TfopsAvgPoolGrad"}},
+      {"lp", {"TfopsLpPool", "TfopsLpPoolGrad"}},
       {"stochastic", {"TfopsStochasticPool", "TfopsPoolGradFromOffsets"}},
       {"inference", {"TfopsStochasticPoolInference", "TfopsStochasticPoolInferenceGrad"}},
       {"pad", {"TfopsZeroPad", "TfopsZeroPadGrad"}}};
@@ -88,13 +90,16 @@ void Measure(const std::string& line, Device device) {
 
   int axes = 2;
   if (int given; words >> given) axes = Min(Max(given, 1), kAxes);
+  std::string rounding;
+  words >> rounding;
 
   Settings a;
   a.value_type = types.at(type);
   a.offset_type = std::pow(size, axes) > kMaxByteOffsetCells ? DType::kInt64 : DType::kUInt8;
   a.channels_first = layout == "first";
   a.Set("pool_size", Shape(axes, size)), a.Set("strides", Shape(axes, stride));
-  a.Set("paddings", Shape(2 * axes, padding)), a.SetBool("ceil_mode", true);
+  a.Set("paddings", Shape(2 * axes, padding)), a.SetBool("ceil_mode", rounding != "floor");
+  a.Set("p", "2");
   if (op == "within") a.Set("region", "within_channel");
   a.Set("before", Shape{(size - 1) / 2}), a.Set("after", Shape{size / 2});
   a.Set("scale", "0.2"), a.Set("beta", std::to_string(stride / 100.0)), a.Set("k", "1");

@@ -116,6 +116,8 @@ POOLING = Samples(
         window((1, 2, 4, 5, 70), (2, 3, 66), (1, 2, 3), (1, 0, 2), ceil_mode=True),
         # Rows that are loaded whole, with padding at their start.
         *(window((2, 3, 9, width), 3, stride, 1) for width in [8, 40] for stride in [1, 2]),
+        # Whole loads of the input only, since the last window of each row is missing.
+        *(window(shape, 3, 2) for shape in [(37, 3, 9, 16), (1, 2, 40, 112), (1, 1, 5, 2064)]),
         # Rows wider than a block of a GPU, and batches that its threads take four at a time.
         *(window((1, 2, 7, 803), *geometry) for geometry in SPECIALISED_WINDOWS),
         *(window((1, 1, 5, 2064), *geometry, True) for geometry in SPECIALISED_WINDOWS[:4]),

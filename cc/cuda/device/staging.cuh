@@ -11,14 +11,15 @@ namespace tfops::cuda {
 // The shared memory that a run of `bytes` takes, at any alignment.
 TFOPS_INLINE constexpr int64_t StagingBytes(int64_t bytes) { return (bytes / 16 + 2) * 16; }
 
-template <class T, bool kMayStage>
+template <class T, bool kMayStage, bool kByLane = false>
 class BlockOutput {
  public:
   // If `staged`, the block writes all of elements [begin, end), through the shared memory that
-  // starts `staging_start` bytes in. This thread's stores count from element `origin`.
+  // starts `staging_start` bytes in. This thread's stores count from element `origin`. With
+  // `kByLane` they need no alignment, and leave out all but the first `lanes` of a pack.
   TFOPS_KERNEL_CODE BlockOutput(T* tensor, int64_t origin, bool staged, int64_t begin, int64_t end,
-                                int staging_start)
-      : direct_(Opaque(tensor + origin)), staged_(kMayStage && staged) {
+                                int staging_start, int lanes = 0)
+      : direct_(Opaque(tensor + origin)), staged_(kMayStage && staged), lanes_(lanes) {
     extern __shared__ uint4 shared[];
     run_ = tensor + begin;
     count_ = static_cast<int>(end - begin);
@@ -29,11 +30,18 @@ class BlockOutput {
 
   template <int N>
   TFOPS_KERNEL_CODE void StoreIf(bool condition, int element, const Pack<T, N>& pack) const {
-    StorePackIf(condition & !staged_, direct_ + element, pack);
-    if constexpr (kMayStage) {
-      StoreSharedIf(condition & staged_, origin_in_copy_ + element * sizeof(T), pack);
+    if constexpr (kByLane && N > 1) {
+#pragma unroll
+      for (int i = 0; i < N; ++i) StoreIf(condition & HasLane(i), element + i, Repeat<1>(pack[i]));
+    } else {
+      StorePackIf(condition & !staged_, direct_ + element, pack);
+      if constexpr (kMayStage) {
+        StoreSharedIf(condition & staged_, origin_in_copy_ + element * sizeof(T), pack);
+      }
     }
   }
+
+  TFOPS_KERNEL_CODE bool HasLane(int lane) const { return !kByLane || lane < lanes_; }
 
   // Every thread of the block calls this last.
   TFOPS_KERNEL_CODE void Flush() const {
@@ -59,6 +67,7 @@ class BlockOutput {
 
   T* direct_;
   bool staged_;
+  int lanes_;
   T *run_, *copy_;
   int count_;
   unsigned origin_in_copy_;

@@ -32,16 +32,20 @@ struct LoadedWindow : Lanes<ComputeType<T>, N> {
 };
 
 // A loaded window with its place in the result.
-template <class T, int N, int K, bool kMayStage>
-struct ResultWindow : LoadedWindow<T, N, K, K> {
+template <class T, class Tile, int N = Tile::kLanes>
+struct ResultWindow : LoadedWindow<T, N, Tile::kLength, Tile::kLength> {
   using Real = Pack<ComputeType<T>, N>;
-  const BlockOutput<T, kMayStage>& values;
-  const BlockOutput<std::uint8_t, kMayStage>& cells;
+  using Block = BlockOfTiles<Tile, Direction::kForward>;
+  const typename Block::template OutputOf<T>& values;
+  const typename Block::template OutputOf<std::uint8_t>& cells;
   bool real;
   int target;  // Within its image.
 
   TFOPS_KERNEL_CODE Real Load(const float* image) const {
-    return LoadPackIf<N>(real, image + target, 0.0f);
+    if (!Tile::kRagged) return LoadPackIf<N>(real, image + target, 0.0f);
+    return Generate<N>([&](int i) {
+      return LoadPackIf<1>(real & values.HasLane(i), image + target + i, 0.0f)[0];
+    });
   }
   TFOPS_KERNEL_CODE void Store(T*, const Real& result) const {
     values.StoreIf(real, target, Narrow<T>(result));
@@ -53,8 +57,8 @@ struct ResultWindow : LoadedWindow<T, N, K, K> {
 };
 
 // Longer strips work out fewer windows twice, but their taps must fit the registers.
-template <class T, int K, int S, int N, bool kAlongRow, int kPad>
-struct LoadedTile : Tile<T, K, S, N, kAlongRow, kPad> {
+template <class T, int K, int S, int N, bool kAlongRow, int kPad, bool kRagged>
+struct LoadedTile : Tile<T, K, S, N, kAlongRow, kPad, kRagged> {
   static constexpr int kWindowRows = S == 1 ? 7 : K == 3 && S == 2 ? 4 : 2;
 };
 
@@ -69,7 +73,7 @@ bool WithLoadedTile(const WindowPlan& plan, F&& visit) {
     if constexpr (sizeof(T) <= 4 && (S > 1 || (K <= 3 && Widest::kLanes > 1))) {
       // Each channel needs registers for its own taps, while a row's lanes share theirs.
       constexpr int N = Widest::kAlongRow ? Widest::kLanes : Min(Widest::kLanes, K <= 3 ? 2 : 1);
-      return visit(tag, LoadedTile<T, K, S, N, Widest::kAlongRow, Widest::kPad>{});
+      return visit(tag, LoadedTile<T, K, S, N, Widest::kAlongRow, Widest::kPad, Widest::kRagged>{});
     } else {
       return false;
     }
@@ -99,7 +103,7 @@ TFOPS_KERNEL_CODE void ForEachLoadedWindow(const T* x, T* y, std::uint8_t* offse
   }
 #pragma unroll
   for (int r = 0; r < Tile::kWindowRows; ++r) {
-    const ResultWindow<T, Tile::kLanes, K, decltype(block)::kMayStage> window{
+    const ResultWindow<T, Tile> window{
         {{}, cells + r * S, 0},
         values,
         picks,

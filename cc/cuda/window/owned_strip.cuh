@@ -46,9 +46,14 @@ class OwnedStrip {
   template <class Element>
   TFOPS_KERNEL_CODE void LoadWindows(const Element* image, int r,
                                      Pack<Element, N> (&windows)[kWindowsAcross]) const {
-    LoadTaps<Tile, kWindowsAcross, 1, kLeft>(image, WindowRow(r), place.column, grid_.rows.output,
-                                             grid_.columns.output, inner, {}, windows,
-                                             RateOf<Tile>(grid_.columns));
+    if constexpr (Tile::kRagged) {
+      LoadUnalignedTaps(image, WindowRow(r), place.column - kLeft, grid_.rows.output,
+                        grid_.columns.output, windows);
+    } else {
+      LoadTaps<Tile, kWindowsAcross, 1, kLeft>(image, WindowRow(r), place.column, grid_.rows.output,
+                                               grid_.columns.output, inner, {}, windows,
+                                               RateOf<Tile>(grid_.columns));
+    }
   }
 
   TFOPS_KERNEL_CODE void StoreRow(int owned, const Pack<ComputeType<T>, N> (&sums)[S]) const {
@@ -73,7 +78,7 @@ class OwnedStrip {
  private:
   const TileGrid& grid_;
   const Block block_;
-  const BlockOutput<T, Block::kMayStage> output_;
+  const typename Block::template OutputOf<T> output_;
 
  public:
   TilePlace place;

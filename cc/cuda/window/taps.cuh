@@ -67,4 +67,18 @@ TFOPS_KERNEL_CODE void LoadTaps(const T* image, int row, int column, int height,
   }
 }
 
+// The same for adjacent lanes along a row of any alignment, from `column` on, with zeros outside.
+template <int kTaps, int N, class T>
+TFOPS_KERNEL_CODE void LoadUnalignedTaps(const T* image, int row, int column, int height, int width,
+                                         Pack<T, N> (&taps)[kTaps]) {
+  const T* const first = image + (row * width + column);
+  T span[N + kTaps - 1];
+#pragma unroll
+  for (int i = 0; i < N + kTaps - 1; ++i) {
+    span[i] = LoadPackIf<1>(InRange(row, height) && InRange(column + i, width), first + i, T{})[0];
+  }
+#pragma unroll
+  for (int j = 0; j < kTaps; ++j) taps[j] = Generate<N>([&](int i) { return span[j + i]; });
+}
+
 }  // namespace tfops::cuda

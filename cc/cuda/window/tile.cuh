@@ -11,15 +11,17 @@
 namespace tfops::cuda {
 
 // The lanes are `N` channels or, with `kAlongRow`, `N` adjacent windows of a row. Wide loads along
-// a row need its padding as a constant, `kPad`; otherwise any padding will do.
+// a row need its padding as a constant, `kPad`; otherwise any padding will do. With `kRagged`, only
+// the input's rows are whole packs, so the windows move one by one.
 template <class T, int kLengthValue, int kStrideValue, int N, bool kAlongRowValue = false,
-          int kPadValue = 0>
+          int kPadValue = 0, bool kRaggedValue = false>
 struct Tile {
   static constexpr int kLength = kLengthValue;
   static constexpr int kStride = kStrideValue;
   static constexpr int kLanes = N;
   static constexpr bool kAlongRow = kAlongRowValue;
   static constexpr int kPad = kPadValue;
+  static constexpr bool kRagged = kRaggedValue;
   static constexpr bool kDilated = false;
   // Wide loads of a small window, which wait on memory and not on arithmetic.
   static constexpr bool kLight = N > 1 && N * sizeof(T) > 4 && kLength <= 3 &&
@@ -42,7 +44,8 @@ struct Tile {
   // The other tiles store whole sectors, or too few to matter.
   template <Direction kDirection>
   static constexpr bool kMayStage = kStride == 1 ? kAlongRow || (N == 1 && kLength < 7)
-                                                 : N == 1 && kDirection == Direction::kBackward;
+                                    : kDirection == Direction::kBackward ? N == 1
+                                                                         : kRagged;
 };
 
 // With stride 1, windows that lie the rate apart share cells as adjacent dense ones do, so those
@@ -105,6 +108,8 @@ TFOPS_KERNEL_CODE TilePlace PlaceOf(int index, const TileGrid& grid) {
 template <class Tile, Direction kDirection>
 struct BlockOfTiles {
   static constexpr bool kMayStage = Tile::template kMayStage<kDirection>;
+  template <class T>
+  using OutputOf = BlockOutput<T, kMayStage, Tile::kRagged && kDirection == Direction::kForward>;
   TilePlace first, last, own;
   bool works;
 
@@ -120,8 +125,8 @@ struct BlockOfTiles {
 
   // The block's part of a tensor. This thread's stores count from its own image.
   template <class T>
-  TFOPS_KERNEL_CODE BlockOutput<T, kMayStage> Output(T* tensor, const TileGrid& grid,
-                                                     int staging_start = 0) const {
+  TFOPS_KERNEL_CODE OutputOf<T> Output(T* tensor, const TileGrid& grid,
+                                       int staging_start = 0) const {
     constexpr bool kForward = kDirection == Direction::kForward;
     const auto image = [](const TilePlace& place) {
       return kForward ? place.output_image : place.input_image;
@@ -131,7 +136,8 @@ struct BlockOfTiles {
       const int top = kForward ? strip.row : Max(strip.row * S - grid.rows.before % S, 0);
       return image(strip) + top * TargetSize<kDirection>(grid.columns) * grid.inner;
     };
-    return {tensor, image(own), grid.staged_bytes > 0, start(first), start(last), staging_start};
+    return {tensor,      image(own),    grid.staged_bytes > 0,           start(first),
+            start(last), staging_start, grid.columns.output - own.column};
   }
 };
 
@@ -147,8 +153,9 @@ bool WithTileOfWindow(const WindowPlan& plan, F&& visit) {
   }
   if constexpr (kStride <= 2 && sizeof(T) <= 4) {
     constexpr int kWindows = Min(kChannels / kStride, 4);
-    if (plan.aligned && geometry.inner == 1 && columns.input % (kWindows * kStride) == 0 &&
-        columns.output % kWindows == 0) {
+    const bool wide_input =
+        plan.aligned && geometry.inner == 1 && columns.input % (kWindows * kStride) == 0;
+    if (wide_input && columns.output % kWindows == 0) {
       if constexpr (kStride > 1) {
         if (columns.before == 0) return visit(Tile<T, kLength, kStride, kWindows, true, 0>{});
       }
@@ -156,6 +163,9 @@ bool WithTileOfWindow(const WindowPlan& plan, F&& visit) {
         constexpr int kPad = kLength / 2;
         if (columns.before == kPad) return visit(Tile<T, kLength, kStride, kWindows, true, kPad>{});
       }
+    }
+    if constexpr (kLength == 3 && kStride == 2) {  // Without padding, its last window is missing.
+      if (wide_input && columns.before == 0) return visit(Tile<T, 3, 2, kWindows, true, 0, true>{});
     }
   }
   return visit(Tile<T, kLength, kStride, 1>{});
