@@ -20,11 +20,12 @@ struct UnscaledNorm : EuclideanNorm {
 };
 
 bool CoversTiled(const LpPlan& plan) {
-  return plan.p == 2 && ReductionTilesCover(plan, plan.kind == LpPlan::kGrad);
+  return plan.p == 2 && ReductionTilesCover<Arithmetic::kLittle>(plan, plan.kind == LpPlan::kGrad);
 }
 
 void RunTiled(const CallOf<LpPlan>& call) {
-  LaunchReductionTiles<EuclideanNorm, UnscaledNorm>(call, call.plan.kind == LpPlan::kGrad);
+  LaunchReductionTiles<Arithmetic::kLittle, EuclideanNorm, UnscaledNorm>(
+      call, call.plan.kind == LpPlan::kGrad);
 }
 
 [[maybe_unused]] const bool kListed =

@@ -127,7 +127,7 @@ __global__ void __launch_bounds__(kBlockThreads, !kExact                       ?
   if constexpr (kClassic) a.params.exponent = Exponent::kThreeQuarters;
   constexpr int kLag = (kBackward ? 2 : 1) * kRadius;  // From loading a channel to its result.
   // Channels loaded at once.
-  constexpr int kBatch = N > 2 ? 4 : sizeof(T) == 2 && kExact && (N == 1 || !kBackward) ? 14 : 8;
+  constexpr int kBatch = N > 2 ? 4 : sizeof(T) != 2 || !kExact ? 8 : N == 2 && kBackward ? 10 : 14;
   // Spare threads repeat the last one, since all must reach the barrier.
   const int thread = ThreadIndex<int>(), wanted = thread - (thread / kWarp + 1) * Pixels::kHalo;
   int index = Max(Min(wanted, grid.threads - 1), 0);

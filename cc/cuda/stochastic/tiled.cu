@@ -17,14 +17,15 @@ __global__ void __launch_bounds__(kBlockThreads, 3)
 bool Covers(const StochasticPlan& plan) {
   const bool strided = plan.geometry.SquareWindow().stride > 1;
   return plan.HasByteOffsets() && (strided || plan.kind == StochasticPlan::kInference) &&
-         ReductionTilesCover(plan, plan.kind == StochasticPlan::kInferenceGrad);
+         ReductionTilesCover<Arithmetic::kMuch>(plan, plan.kind == StochasticPlan::kInferenceGrad);
 }
 
 void Run(const CallOf<StochasticPlan>& call) {
   if (call.plan.kind != StochasticPlan::kTraining) {
-    return LaunchReductionTiles<WeightedMean>(call, call.plan.kind != StochasticPlan::kInference);
+    return LaunchReductionTiles<Arithmetic::kMuch, WeightedMean>(
+        call, call.plan.kind != StochasticPlan::kInference);
   }
-  WithLoadedTile(call.plan, [&](auto tag, auto tile) {
+  WithLoadedTile<Arithmetic::kMuch>(call.plan, [&](auto tag, auto tile) {
     using T = typename decltype(tag)::Type;
     using Tile = decltype(tile);
     if constexpr (Tile::kStride > 1) {

@@ -56,15 +56,19 @@ struct ResultWindow : LoadedWindow<T, N, Tile::kLength, Tile::kLength> {
   }
 };
 
-// Longer strips work out fewer windows twice, but their taps must fit the registers.
-template <class T, int K, int S, int N, bool kAlongRow, int kPad, bool kRagged>
+// Longer strips work out fewer windows twice, but their taps must fit the registers. Along a row, a
+// rule with little arithmetic gains more from short strips, since more of those run at once.
+enum class Arithmetic { kLittle, kMuch };
+
+template <class T, int K, int S, int N, bool kAlongRow, int kPad, bool kRagged, bool kShort>
 struct LoadedTile : Tile<T, K, S, N, kAlongRow, kPad, kRagged> {
-  static constexpr int kWindowRows = S == 1 ? 7 : K == 3 && S == 2 ? 4 : 2;
+  static constexpr int kWindowRows = S == 1 ? 7 : K == 3 && S == 2 && !kShort ? 4 : 2;
+  static constexpr int kBackwardBlocks = kShort ? 3 : 2;
 };
 
 // Returns visit(TypeTag<T>{}, LoadedTile{}), or false if none suits. With stride 1, only a small,
 // wide tile is offered.
-template <class F>
+template <Arithmetic kArithmetic, class F>
 bool WithLoadedTile(const WindowPlan& plan, F&& visit) {
   return WithTile(plan, [&](auto tag, auto tile) {
     using T = typename decltype(tag)::Type;
@@ -73,7 +77,9 @@ bool WithLoadedTile(const WindowPlan& plan, F&& visit) {
     if constexpr (sizeof(T) <= 4 && (S > 1 || (K <= 3 && Widest::kLanes > 1))) {
       // Each channel needs registers for its own taps, while a row's lanes share theirs.
       constexpr int N = Widest::kAlongRow ? Widest::kLanes : Min(Widest::kLanes, K <= 3 ? 2 : 1);
-      return visit(tag, LoadedTile<T, K, S, N, Widest::kAlongRow, Widest::kPad, Widest::kRagged>{});
+      constexpr bool kShort = kArithmetic == Arithmetic::kLittle && Widest::kAlongRow && K == 3;
+      return visit(
+          tag, LoadedTile<T, K, S, N, Widest::kAlongRow, Widest::kPad, Widest::kRagged, kShort>{});
     } else {
       return false;
     }
@@ -196,7 +202,7 @@ __device__ __noinline__ void StoreGradientAgain(const T* dy, const T* x, T* dx,
 
 // `QuickRule` gives NaN where it is not exact, and such a strip is done again.
 template <class T, class Tile, class Rule, class QuickRule>
-__global__ void __launch_bounds__(kBlockThreads, 2)
+__global__ void __launch_bounds__(kBlockThreads, Tile::kBackwardBlocks)
     ReductionGradTiles(const T* dy, const T* x, T* dx, const __grid_constant__ TileGrid grid) {
   const OwnedStrip<T, Tile> strip(dx, grid);
   const bool has_nan = StoreGradient<QuickRule>(strip, dy, x, grid);
@@ -207,18 +213,19 @@ __global__ void __launch_bounds__(kBlockThreads, 2)
 }
 
 // With stride 1 the gradient would work out too many windows twice.
-inline bool ReductionTilesCover(const WindowPlan& plan, bool gradient) {
-  return WithLoadedTile(plan, [&](auto, auto tile) {
+template <Arithmetic kArithmetic>
+bool ReductionTilesCover(const WindowPlan& plan, bool gradient) {
+  return WithLoadedTile<kArithmetic>(plan, [&](auto, auto tile) {
     using Tile = decltype(tile);
     return gradient ? Tile::kStride > 1 && TileCounts<Tile, Direction::kBackward>(plan.geometry).fit
                     : TileCounts<Tile, Direction::kForward>(plan.geometry).fit;
   });
 }
 
-template <class Rule, class QuickRule = Rule, class P>
+template <Arithmetic kArithmetic, class Rule, class QuickRule = Rule, class P>
 void LaunchReductionTiles(const CallOf<P>& call, bool gradient) {
   const Buffers& buffers = call.buffers;
-  WithLoadedTile(call.plan, [&](auto tag, auto tile) {
+  WithLoadedTile<kArithmetic>(call.plan, [&](auto tag, auto tile) {
     using T = typename decltype(tag)::Type;
     using Tile = decltype(tile);
     const T* const x = buffers.Input<T>(gradient);
