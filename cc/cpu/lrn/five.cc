@@ -1,5 +1,5 @@
 // LRN as the classic nets have it: float32, five channels, and beta 0.75. Each pass is one loop, so
-// that memory is never idle. The results are those of across.cc, bit for bit.
+// that memory is never idle.
 #include "cpu/lrn/power.h"
 #include "cpu/simd/shuffle.h"
 #include "cpu/workspace.h"
@@ -112,44 +112,64 @@ int64_t RunLength(int64_t images, int64_t pixels) {
   return CeilDiv<int64_t>(CeilDiv(pixels, runs), kLanes) * kLanes;
 }
 
-// Channels first: a run of pixels, channel by channel. `rows` holds seven of `pitch` floats: one of
-// zeros, and the gradient's terms for the last few channels.
+// Channels first: a run of pixels, four channels at a time. Planes outgrow the first cache, and a
+// group loads the channels that its windows share only once. `rows` holds seven of `pitch` floats:
+// one of zeros, and the terms that each group's gradient hands to the next.
 template <bool kBackward>
 void Sweep(const Pass pass, int64_t pixels, int64_t channels, int64_t stride, float* rows,
            int64_t pitch) {
+  constexpr int kGroup = 4, kLag = 2 * kBackward;
   const float cross_factor = pass.params.CrossFactor();
   const auto row_of = [&](const float* tensor, int64_t channel) TFOPS_LAMBDA {
     return channel >= 0 && channel < channels ? tensor + channel * stride : rows;
   };
-  const auto cross_of = [&](int64_t channel) TFOPS_LAMBDA {
-    return rows + (channel >= 0 ? 1 + channel % 4 : 0) * pitch;
-  };
-  for (int64_t c = 0; c < channels + 2 * kBackward; ++c) {
-    const float* const xs[] = {row_of(pass.x, c - 2), row_of(pass.x, c - 1), row_of(pass.x, c),
-                               row_of(pass.x, c + 1), row_of(pass.x, c + 2)};
-    const float* const crosses[] = {cross_of(c - 4), cross_of(c - 3), cross_of(c - 2),
-                                    cross_of(c - 1)};
-    const float* const dy = kBackward ? row_of(pass.dy, c) : nullptr;
-    float *const own_cross = cross_of(c), *const direct = rows + (5 + c % 2) * pitch;
-    float* const out = pass.out + Max<int64_t>(c - 2 * kBackward, 0) * stride;
+  for (int64_t first = 0; first < channels + kLag; first += kGroup) {
+    const float *xs[kGroup + 4], *dys[kGroup];
+    for (int j = 0; j < kGroup + 4; ++j) xs[j] = row_of(pass.x, first + j - 2);
+    for (int j = 0; j < kGroup; ++j) dys[j] = row_of(pass.dy, first + j);
     ForEachVector<kLanes>(pixels, [&](int64_t i, int lanes) TFOPS_LAMBDA {
-      PrefetchAhead(xs[4] + i, stride), PrefetchAhead(out + i, stride);
-      Real values[5], squares = {};
-#pragma GCC unroll 5
-      for (int j = 0; j < 5; ++j)
-        values[j] = V::Load(xs[j] + i, lanes), squares += values[j] * values[j];
-      const auto powers = pass.PowersFor(squares);
-      if constexpr (!kBackward) return V::Store(out + i, values[2] * powers.factor, lanes);
-      PrefetchAhead(dy + i, stride);
-      const Real gradient = V::Load(dy + i, lanes);
-      // Past the end the base may be zero, and its power infinite.
-      const Real cross = c < channels ? gradient * (values[2] * powers.factor_over_base) : Real{};
-      Real sum = {};
+      // These start two, four and two channels before the group.
+      Real x[kGroup + 4], crosses[kGroup + 4], directs[kGroup + 2];
+      float* const handed = rows + pitch + 6 * i;
 #pragma GCC unroll 4
-      for (const float* earlier : crosses) sum += V::Load(earlier + i);
-      const Real result = V::Load(direct + i) + cross_factor * values[0] * (sum + cross);
-      if (c >= 2) V::Store(out + i, result, lanes);
-      V::Store(own_cross + i, cross), V::Store(direct + i, gradient * powers.factor);
+      for (int j = 0; j < 4; ++j) {
+        x[j] = V::Load(xs[j] + i, lanes);
+        if (kBackward) crosses[j] = first > 0 ? V::Load(handed + j * kLanes) : Real{};
+        if (kBackward && j < 2) directs[j] = V::Load(handed + (4 + j) * kLanes);
+      }
+#pragma GCC unroll 4
+      for (int j = 0; j < kGroup; ++j) {
+        const int64_t channel = first + j, ahead = (channel + kGroup) * stride + i;
+        PrefetchAhead(pass.x, ahead + 2 * stride), PrefetchAhead(pass.out, ahead - kLag * stride);
+        x[j + 4] = V::Load(xs[j + 4] + i, lanes);
+        Real squares = {};
+#pragma GCC unroll 5
+        for (int k = j; k < j + 5; ++k) squares += x[k] * x[k];
+        const auto powers = pass.PowersFor(squares);
+        Real result = x[j + 2] * powers.factor;
+        if constexpr (kBackward) {
+          PrefetchAhead(pass.dy, ahead);
+          const Real gradient = V::Load(dys[j] + i, lanes);
+          // Past the end the base may be zero, and its power infinite.
+          crosses[j + 4] =
+              channel < channels ? gradient * (x[j + 2] * powers.factor_over_base) : Real{};
+          directs[j + 2] = gradient * powers.factor;
+          Real sum = {};
+#pragma GCC unroll 5
+          for (int k = j; k < j + 5; ++k) sum += crosses[k];
+          result = directs[j] + cross_factor * x[j] * sum;
+        }
+        if (channel >= kLag && channel < channels + kLag) {
+          V::Store(pass.out + (channel - kLag) * stride + i, result, lanes);
+        }
+      }
+      if constexpr (kBackward) {
+#pragma GCC unroll 4
+        for (int j = 0; j < 4; ++j) {
+          V::Store(handed + j * kLanes, crosses[kGroup + j]);
+          if (j < 2) V::Store(handed + (4 + j) * kLanes, directs[kGroup + j]);
+        }
+      }
     });
   }
 }
