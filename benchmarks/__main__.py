@@ -17,7 +17,7 @@ from benchmarks import chart, report, runners
 from benchmarks.cases import ITEM_BYTES
 from benchmarks.results import PASSES, RATIO_SUITES, Result
 
-_SUITES = (*RATIO_SUITES, "latency", "growth", "models", "applications")
+_SUITES = (*RATIO_SUITES, "latency", "growth", "models", "applications", "rules")
 _IN_OTHER_PROCESSES = {
     "torch": ("PyTorch",),
     "compile": ("torch.compile",),

@@ -56,26 +56,34 @@ class Run:
     net: str
     policy: str
     batch: int
-    xla: bool
+    compiled: bool
     training: bool
 
     @property
     def name(self) -> str:
         """The net, the pass, the policy and the compiler."""
         mode = "training" if self.training else "inference"
-        return f"{self.net} {mode} {self.policy} {'with' if self.xla else 'without'} XLA"
+        return f"{self.net} {mode} {self.policy} {models.compilation(self.compiled)}"
+
+    def variants(self) -> dict[str, Any]:
+        """Returns the "stock" model and "ours"."""
+        return _variants(self.net, self.policy)
+
+    def must_be_native(self) -> bool:
+        """Tells whether ours has failed if it launches no kernel."""
+        return self.training
 
     def time(self, backend: Backend) -> dict[str, Any]:
         """Returns a row with the milliseconds of both variants."""
-        variants = _variants(self.net, self.policy)
+        variants = self.variants()
         images, loss = models.images_and_loss(backend, variants["stock"], self.batch)
         works: dict[str, Work] = {}
         results, before = {}, measure.launches()
         for name, model in variants.items():
             if self.training:
-                works[name] = backend.training_step(model, loss, images, xla=self.xla)
+                works[name] = backend.training_step(model, loss, images, compiled=self.compiled)
             else:
-                works[name] = backend.inference(model, images, xla=self.xla)
+                works[name] = backend.inference(model, images, compiled=self.compiled)
             result = works[name]()
             backend.wait(result)
             results[name] = backend.to_array(result[0]).astype(np.float32)
@@ -86,6 +94,6 @@ class Run:
         error = np.linalg.norm(results["ours"] - results["stock"])
         if not error <= 0.05 * np.linalg.norm(results["stock"]):
             row["failure"] = f"differs from stock Keras by {error}"
-        elif self.training and not row["kernels"]:
+        elif self.must_be_native() and not row["kernels"]:
             row["failure"] = "did not run the native kernels"
         return row

@@ -32,7 +32,7 @@ _INCEPTION_STAGES = (
 )
 
 
-def _he_uniform(shape: Sequence[int], dtype: str) -> Any:
+def he_uniform(shape: Sequence[int], dtype: str) -> Any:
     """The same for both models. JAX would compile Keras's own initializer for every shape."""
     limit = math.sqrt(6 / math.prod(shape[:-1]))
     return np.random.default_rng(shape).uniform(-limit, limit, shape).astype(dtype)
@@ -40,12 +40,12 @@ def _he_uniform(shape: Sequence[int], dtype: str) -> Any:
 
 def _conv(x: Any, filters: int, size: int, strides: int = 1, padding: str = "same") -> Any:
     return keras.layers.Conv2D(
-        filters, size, strides, padding, activation="relu", kernel_initializer=_he_uniform
+        filters, size, strides, padding, activation="relu", kernel_initializer=he_uniform
     )(x)
 
 
 def _dense(x: Any, units: int, activation: str | None = None) -> Any:
-    return keras.layers.Dense(units, activation, kernel_initializer=_he_uniform)(x)
+    return keras.layers.Dense(units, activation, kernel_initializer=he_uniform)(x)
 
 
 def googlenet(lrn: Callable[[], Any], max_pooling: type) -> Any:
@@ -85,12 +85,12 @@ class Step:
     net: str
     policy: str
     batch: int
-    xla: bool
+    compiled: bool
 
     @property
     def name(self) -> str:
         """The net, the policy and the compiler."""
-        return f"{self.net} {self.policy} {'with' if self.xla else 'without'} XLA"
+        return f"{self.net} {self.policy} {compilation(self.compiled)}"
 
     def time(self, backend: Backend, contenders: Sequence[str]) -> dict[str, Any]:
         """Returns a row with the milliseconds of "ours", and perhaps of "stock"."""
@@ -125,7 +125,13 @@ class Step:
         with under_policy(self.policy):
             model = {"googlenet": googlenet, "alexnet": alexnet}[self.net](*kinds[contender])
         images, loss = images_and_loss(backend, model, self.batch)
-        return backend.training_step(model, loss, images, xla=self.xla)
+        return backend.training_step(model, loss, images, compiled=self.compiled)
+
+
+def compilation(compiled: bool) -> str:
+    """Returns the words for a step that the backend's compiler takes, or does not."""
+    compiler = "torch.compile" if keras.backend.backend() == "torch" else "XLA"
+    return f"{'with' if compiled else 'without'} {compiler}"
 
 
 @contextlib.contextmanager
@@ -150,7 +156,7 @@ def images_and_loss(backend: Backend, model: Any, batch: int) -> tuple[Any, Oper
         logits = keras.ops.cast(logits, "float32")
         return keras.ops.mean(keras.ops.sparse_categorical_crossentropy(labels, logits, True))
 
-    return backend.tiled(images, [1] * 4), loss
+    return backend.tiled(images, [1] * images.ndim), loss
 
 
 def _fetched(backend: Backend, result: tuple[Any, Sequence[Any]]) -> tuple[float, Any]:

@@ -2,10 +2,11 @@
 
 import dataclasses
 import functools
+import itertools
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any
 
-from benchmarks import applications, cases, measure, models, scaling
+from benchmarks import applications, cases, measure, models, sandwiches, scaling
 from benchmarks.cases import Case
 from benchmarks.floor import Floor
 from benchmarks.peers import Peers
@@ -89,24 +90,36 @@ class Suites:
         runs = [
             *([("googlenet", "bfloat16", usual)] if self._on_gpu else []),
             ("googlenet", "float32", usual),
-            *(("alexnet", "float32", xla) for xla in (usual, *others)),
+            *(("alexnet", "float32", compiled) for compiled in (usual, *others)),
         ]
         if self.dtypes:
-            runs = [(net, dtype, xla) for net, _, xla in runs for dtype in self.dtypes]
+            runs = [(net, dtype, compiled) for net, _, compiled in runs for dtype in self.dtypes]
         batch = self.batch or (256 if self._on_gpu else 256 // _CPU_SHARE)
-        for net, dtype, xla in dict.fromkeys(runs):
-            step = models.Step(net, _policy(dtype), batch, xla)
+        for net, dtype, compiled in dict.fromkeys(runs):
+            step = models.Step(net, _policy(dtype), batch, compiled)
             yield step.name, functools.partial(step.time, self.backend, self._plain_contenders)
 
     def applications(self) -> Plan:
         """Times stock models before and after `accelerate`, compiled as Keras would."""
-        xla = self.backend.step_modes[self.backend.device][0]
+        compiled = self.backend.step_modes[self.backend.device][0]
         for net, gpu_batch in applications.GPU_BATCHES.items():
             batch = self.batch or (gpu_batch if self._on_gpu else gpu_batch // _CPU_SHARE)
             for dtype in self.dtypes or ["bfloat16" if self._on_gpu else "float32"]:
                 for name in self.passes or reversed(PASSES):
-                    run = applications.Run(net, _policy(dtype), batch, xla, name == "both")
+                    run = applications.Run(net, _policy(dtype), batch, compiled, name == "both")
                     yield run.name, functools.partial(run.time, self.backend)
+
+    def rules(self) -> Plan:
+        """Times one layer between two convolutions, in each mode that the backend has."""
+        batch = self.batch or (128 if self._on_gpu else 128 // _CPU_SHARE)
+        modes = self.backend.step_modes[self.backend.device]
+        dtypes = self.dtypes or ["bfloat16" if self._on_gpu else "float32"]
+        passes = self.passes or list(reversed(PASSES))
+        for net, dtype, compiled, name in itertools.product(
+            sandwiches.SANDWICHES, dtypes, modes, passes
+        ):
+            run = sandwiches.Run(net, _policy(dtype), batch, compiled, name == "both")
+            yield run.name, functools.partial(run.time, self.backend)
 
     def _against_peers(self, table: Iterable[Case], dtypes_on_gpu: Sequence[str]) -> Plan:
         for case in self._variants(table, dtypes_on_gpu if self._on_gpu else None):

@@ -61,7 +61,7 @@ class Backend(Runner):
     usual_peers: ClassVar[tuple[str, ...]]
     """The default of `--peers`."""
     step_modes: ClassVar[dict[str, tuple[bool, ...]]]
-    """For each device, whether Keras's training step uses XLA: by default, then by choice."""
+    """For each device, whether Keras's training step is compiled: by default, then by choice."""
 
     @abc.abstractmethod
     def gpu_name(self) -> str:
@@ -80,11 +80,11 @@ class Backend(Runner):
         """Returns LRN across channels, as a user of this backend would write it."""
 
     @abc.abstractmethod
-    def training_step(self, model: Any, loss: Operation, images: Any, *, xla: bool) -> Work:
+    def training_step(self, model: Any, loss: Operation, images: Any, *, compiled: bool) -> Work:
         """Returns what gives `loss(model(images))` and its gradients for the weights."""
 
     @abc.abstractmethod
-    def inference(self, model: Any, images: Any, *, xla: bool) -> Work:
+    def inference(self, model: Any, images: Any, *, compiled: bool) -> Work:
         """Returns what gives `(model(images),)`."""
 
 

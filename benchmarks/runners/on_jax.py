@@ -88,13 +88,13 @@ class OnBackend(Backend):
         plan = cast("Any", work).func.memory_analysis()
         return int(plan.output_size_in_bytes + plan.temp_size_in_bytes)
 
-    def training_step(self, model: Any, loss: Operation, images: Any, *, xla: bool) -> Work:
+    def training_step(self, model: Any, loss: Operation, images: Any, *, compiled: bool) -> Work:
         def loss_of(*arguments: Any) -> Any:
             return loss(model.stateless_call(*arguments, training=True)[0])
 
         return _compiled(jax.value_and_grad(loss_of), *_state(model), images)
 
-    def inference(self, model: Any, images: Any, *, xla: bool) -> Work:
+    def inference(self, model: Any, images: Any, *, compiled: bool) -> Work:
         def predict(*arguments: Any) -> Any:
             return model.stateless_call(*arguments, training=False)[:1]
 

@@ -98,16 +98,16 @@ class OnBackend(Backend):
         work()
         return int(tf.config.experimental.get_memory_info(name)["peak"] - before)
 
-    def training_step(self, model: Any, loss: Operation, images: Any, *, xla: bool) -> Work:
+    def training_step(self, model: Any, loss: Operation, images: Any, *, compiled: bool) -> Work:
         def step(images: Any) -> tuple[Any, Any]:
             with tf.GradientTape() as tape:
                 value = loss(model(images, training=True))
             return value, tape.gradient(value, model.trainable_variables)
 
-        return _traced(step, images, xla=xla)
+        return _traced(step, images, xla=compiled)
 
-    def inference(self, model: Any, images: Any, *, xla: bool) -> Work:
-        return _traced(lambda images: (model(images, training=False),), images, xla=xla)
+    def inference(self, model: Any, images: Any, *, compiled: bool) -> Work:
+        return _traced(lambda images: (model(images, training=False),), images, xla=compiled)
 
 
 def _traced(function: Operation, *tensors: Any, xla: bool) -> Work:

@@ -1,4 +1,4 @@
-"""Keras on PyTorch: our layers and the stock ones, both eager."""
+"""Keras on PyTorch: our layers and the stock ones, eager but for some models."""
 
 import gc
 import itertools
@@ -16,7 +16,7 @@ class OnBackend(plain_torch.Peer, Backend):
 
     version = f"PyTorch {torch.__version__}"
     usual_peers = ("stock", "torch", "compile")
-    step_modes: ClassVar = {"cpu": (False,), "gpu": (False,)}
+    step_modes: ClassVar = {"cpu": (False, True), "gpu": (False, True)}
 
     def __init__(self) -> None:
         super().__init__("gpu" if torch.cuda.is_available() else "cpu")
@@ -53,14 +53,25 @@ class OnBackend(plain_torch.Peer, Backend):
         changes = (event.nbytes() for event in events if event.name() == "[memory]")
         return int(max(itertools.accumulate(changes)))
 
-    def training_step(self, model: Any, loss: Operation, images: Any, *, xla: bool) -> Work:
+    def training_step(self, model: Any, loss: Operation, images: Any, *, compiled: bool) -> Work:
         weights = [variable.value for variable in model.trainable_variables]
+        forward = _forward(model, training=True, compiled=compiled)
 
         def step() -> tuple[Any, Any]:
-            value = loss(model(images, training=True))
+            value = loss(forward(images))
             return value, torch.autograd.grad(value, weights)
 
         return step
 
-    def inference(self, model: Any, images: Any, *, xla: bool) -> Work:
-        return torch.no_grad()(lambda: (model(images, training=False),))
+    def inference(self, model: Any, images: Any, *, compiled: bool) -> Work:
+        forward = _forward(model, training=False, compiled=compiled)
+        return torch.no_grad()(lambda: (forward(images),))
+
+
+def _forward(model: Any, *, training: bool, compiled: bool) -> Operation:
+    def forward(images: Any) -> Any:
+        return model(images, training=training)
+
+    # Every model of a run passes through the same code, which past this limit would run eagerly.
+    torch._dynamo.config.recompile_limit = torch._dynamo.config.accumulated_recompile_limit
+    return torch.compile(forward, dynamic=False) if compiled else forward

@@ -25,14 +25,17 @@ def reason_to_leave(kind: Kind, layer: keras.Layer, place: Place, *, learning: b
     """
     if kind.family == PADDING:
         return _for_padding(layer, place)
-    if kind.family == GLOBAL and (place.on_gpu or place.compiled or NAME != "tensorflow"):
-        return "no gain over a plain mean is measured"
+    if kind.family == GLOBAL and (place.compiled or NAME != "tensorflow"):
+        return "a plain mean is as fast"
     if kind.family == ADAPTIVE and kind.is_average and NAME == "torch":
-        return "no gain over PyTorch's own kernel is measured"
+        return "PyTorch's own kernel is as fast"
     if not place.compiled:
         return None
+    is_block_mean = kind.family == WINDOW and kind.is_average and not _overlaps(layer)
+    if is_block_mean and (place.on_gpu or NAME == "torch"):
+        return "the compiler is as fast on averages that do not overlap"
     if place.on_gpu:
-        return _for_a_gpu_compiler(kind, layer) or (None if learning else _FUSED)
+        return None if learning else _FUSED
     return None if learning or kind.family == ADAPTIVE or _overlaps(layer) else _FUSED
 
 
@@ -44,16 +47,6 @@ def _for_padding(layer: keras.Layer, place: Place) -> str | None:
     followers = (node.operation for node in layer._outbound_nodes)
     if NAME == "tensorflow" and any(isinstance(each, _CONVOLUTIONS) for each in followers):
         return "TensorFlow can fold it into the convolution that follows"
-    return None
-
-
-def _for_a_gpu_compiler(kind: Kind, layer: keras.Layer) -> str | None:
-    if kind.spatial_rank != 2 or layer.data_format != "channels_last":
-        return "our kernel would pin a layout that the compiler may want to change"
-    if kind.family == WINDOW and max(layer.pool_size) == 1:
-        return "a window of one cell is a slice, which the compiler fuses"
-    if kind.family == WINDOW and kind.is_average and not _overlaps(layer):
-        return "the compiler is as fast on averages that do not overlap"
     return None
 
 

@@ -365,10 +365,10 @@ def test_without_native_kernels_nothing_changes(monkeypatch, capsys):
         (layers.MaxPooling2D(2), "training", "training"),
         (layers.MaxPooling2D(3, 2), "both", "training"),
         (layers.AveragePooling2D(3, 1), "both", "training"),
-        (layers.AveragePooling2D(2), "training", "never"),
-        (layers.MaxPooling2D(1, 2), "training", "never"),
-        (layers.MaxPooling2D(3, 2, data_format="channels_first"), "both", "never"),
-        (layers.MaxPooling3D(3, 2), "both", "never"),
+        (layers.AveragePooling2D(2), "never" if BACKEND == "torch" else "training", "never"),
+        (layers.MaxPooling2D(1, 2), "training", "training"),
+        (layers.MaxPooling2D(3, 2, data_format="channels_first"), "both", "training"),
+        (layers.MaxPooling3D(3, 2), "both", "training"),
         (layers.ZeroPadding2D(), "never", "never"),
         (layers.GlobalAveragePooling2D(), "never", "never"),
     ],
@@ -390,6 +390,18 @@ def test_a_large_training_step_turns_native_on_a_gpu():
     expected, _ = both_passes(model, x)
     actual, count = both_passes(accelerate(model, verbose=False), x)
     assert_same(actual, expected, 1e-4)
+    assert count >= 2
+
+
+@pytest.mark.gpu
+@pytest.mark.skipif(BACKEND == "torch", reason="is about XLA")
+@pytest.mark.parametrize("rank", [1, 2, 3])
+def test_max_pooling_of_any_rank_and_layout_turns_native_under_xla_on_a_gpu(rank, data_format):
+    x = random(2, *(8, 6, 5, 4)[: rank + 1])
+    model = alone(getattr(layers, f"MaxPooling{rank}D")(3, 2, "same", data_format), x.shape[1:])
+    expected, _ = both_passes(model, x, compiled=True)
+    actual, count = both_passes(accelerate(model, verbose=False), x, compiled=True)
+    assert_same(actual, expected)
     assert count >= 2
 
 

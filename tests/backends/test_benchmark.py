@@ -8,7 +8,7 @@ import keras
 import pytest
 
 import tfops
-from benchmarks import applications, cases, measure, models, runners, timing
+from benchmarks import applications, cases, measure, models, runners, sandwiches, timing
 from benchmarks.cases import Case
 from benchmarks.results import Result
 from tests.backends.running import BACKEND
@@ -102,6 +102,26 @@ def test_a_model_is_timed_before_and_after_accelerate(backend, training, monkeyp
     row = applications.Run("U-Net", "float32", 2, BACKEND == "jax", training).time(backend)
     assert (row["kernels"], row.get("failure")) == (1 + training, None)
     assert row["times faster"] == row["stock ms"] / row["ours ms"]
+
+
+@pytest.mark.parametrize(
+    "name",
+    [
+        name if "Global" in name else pytest.param(name, marks=pytest.mark.slow)
+        for name in sandwiches.SANDWICHES
+    ],
+)
+def test_a_layer_is_timed_between_convolutions(backend, name, monkeypatch):
+    whole = sandwiches.SANDWICHES[name]
+    small = dataclasses.replace(whole, sizes=(10,) * len(whole.sizes))
+    monkeypatch.setitem(sandwiches.SANDWICHES, name, small)
+    monkeypatch.setitem(models.SCHEDULES, backend.device, timing.Schedule(1, 0.001, 0.001))
+    row = sandwiches.Run(name, "float32", 2, compiled=BACKEND != "torch", training=True).time(
+        backend
+    )
+    assert "failure" not in row
+    is_xlas_own = "Zero" in name and backend.device == "gpu" and BACKEND != "torch"
+    assert row["kernels"] == (0 if is_xlas_own else 2)
 
 
 @pytest.mark.slow
