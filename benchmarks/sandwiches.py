@@ -55,6 +55,7 @@ SANDWICHES = {
         Sandwich("MaxPooling", (2, 2)),
         Sandwich("MaxPooling", (1, 2)),
         Sandwich("AveragePooling", (2, 2)),
+        Sandwich("AveragePooling", (3, 2)),
         Sandwich("AveragePooling", (3, 1)),
         Sandwich("MaxPooling", (3, 2), data_format="channels_first"),
         Sandwich("MaxPooling", (2, 2), data_format="channels_first"),

@@ -31,9 +31,8 @@ def reason_to_leave(kind: Kind, layer: keras.Layer, place: Place, *, learning: b
         return "PyTorch's own kernel is as fast"
     if not place.compiled:
         return None
-    is_block_mean = kind.family == WINDOW and kind.is_average and not _overlaps(layer)
-    if is_block_mean and (place.on_gpu or NAME == "torch"):
-        return "the compiler is as fast on averages that do not overlap"
+    if kind.family == WINDOW and not _may_beat_the_compiler(kind, layer, place):
+        return "the compiler is as fast on such a window"
     if place.on_gpu:
         return None if learning else _FUSED
     return None if learning or kind.family == ADAPTIVE or _overlaps(layer) else _FUSED
@@ -45,9 +44,23 @@ def _for_padding(layer: keras.Layer, place: Place) -> str | None:
     if NAME == "jax":
         return "stock padding is about as fast"
     followers = (node.operation for node in layer._outbound_nodes)
-    if NAME == "tensorflow" and any(isinstance(each, _CONVOLUTIONS) for each in followers):
+    feeds_convolution = any(isinstance(each, _CONVOLUTIONS) for each in followers)
+    if NAME == "tensorflow" and not place.on_gpu and feeds_convolution:
         return "TensorFlow can fold it into the convolution that follows"
     return None
+
+
+def _may_beat_the_compiler(kind: Kind, layer: keras.Layer, place: Place) -> bool:
+    if not place.on_gpu:
+        return NAME != "torch" or not kind.is_average or _overlaps(layer)
+    if NAME == "torch":
+        return not kind.is_average and _overlaps(layer) and kind.spatial_rank == 2
+    if not kind.is_average:
+        return True
+    # XLA fuses an average and its gradient well, unless each cell lies in many windows.
+    is_dense = kind.spatial_rank == 2 and max(layer.strides) == 1
+    suits = layer.data_format == "channels_last" and (is_dense or kind.spatial_rank == 1)
+    return suits and _overlaps(layer)
 
 
 def _overlaps(layer: keras.Layer) -> bool:

@@ -360,20 +360,24 @@ def test_without_native_kernels_nothing_changes(monkeypatch, capsys):
 
 
 @pytest.mark.parametrize(
-    ("layer", "on_cpu", "on_gpu"),
+    ("layer", "under_xla", "under_torch_compile"),  # Each on a CPU, and then on a GPU.
     [
-        (layers.MaxPooling2D(2), "training", "training"),
-        (layers.MaxPooling2D(3, 2), "both", "training"),
-        (layers.AveragePooling2D(3, 1), "both", "training"),
-        (layers.AveragePooling2D(2), "never" if BACKEND == "torch" else "training", "never"),
-        (layers.MaxPooling2D(1, 2), "training", "training"),
-        (layers.MaxPooling2D(3, 2, data_format="channels_first"), "both", "training"),
-        (layers.MaxPooling3D(3, 2), "both", "training"),
-        (layers.ZeroPadding2D(), "never", "never"),
-        (layers.GlobalAveragePooling2D(), "never", "never"),
+        (layers.MaxPooling2D(2), "training training", "training never"),
+        (layers.MaxPooling2D(3, 2), "both training", "both training"),
+        (layers.MaxPooling2D(1, 2), "training training", "training never"),
+        (layers.MaxPooling2D(3, 2, data_format="channels_first"), "both training", "both training"),
+        (layers.MaxPooling3D(3, 2), "both training", "both never"),
+        (layers.AveragePooling2D(3, 1), "both training", "both never"),
+        (layers.AveragePooling2D(3, 2), "both never", "both never"),
+        (layers.AveragePooling2D(2), "training never", "never never"),
+        (layers.AveragePooling2D(3, 1, data_format="channels_first"), "both never", "both never"),
+        (layers.AveragePooling1D(3, 2), "both training", "both never"),
+        (layers.AveragePooling3D(3, 2), "both never", "both never"),
+        (layers.ZeroPadding2D(), "never never", "never never"),
+        (layers.GlobalAveragePooling2D(), "never never", "never never"),
     ],
 )
-def test_the_rules_under_a_compiler(layer, on_cpu, on_gpu):
+def test_the_rules_under_a_compiler(layer, under_xla, under_torch_compile):
     def when(place):
         left = [
             rules.reason_to_leave(stock.kind_of(layer), layer, place, learning=learning)
@@ -381,7 +385,21 @@ def test_the_rules_under_a_compiler(layer, on_cpu, on_gpu):
         ]
         return "never" if left[0] else "training" if left[1] else "both"
 
-    assert [when(rules.Place(gpu, compiled=True)) for gpu in (False, True)] == [on_cpu, on_gpu]
+    expected = under_torch_compile if BACKEND == "torch" else under_xla
+    assert [when(rules.Place(gpu, compiled=True)) for gpu in (False, True)] == expected.split()
+
+
+@pytest.mark.skipif(BACKEND != "tensorflow", reason="is about TensorFlow")
+def test_without_xla_only_a_cpu_keeps_the_padding_before_a_convolution():
+    padding, mean = layers.ZeroPadding2D(), layers.GlobalAveragePooling2D()
+    mean(layers.Conv2D(2, 3)(padding(keras.Input((4, 4, 2)))))
+
+    def is_left(layer, gpu):
+        place = rules.Place(gpu, compiled=False)
+        return bool(rules.reason_to_leave(stock.kind_of(layer), layer, place, learning=True))
+
+    assert [is_left(padding, gpu) for gpu in (False, True)] == [True, False]
+    assert [is_left(mean, gpu) for gpu in (False, True)] == [False, False]
 
 
 @pytest.mark.gpu

@@ -53,7 +53,8 @@ def check_on_every_kernel(case, device):
 def test_the_classic_lrn_on_too_few_elements_to_fill_its_pipeline(pixels):
     for channels in [1, 2, 3, 7, 11, 16, 23, 32, 33, 48, 64, 65, 96, 97]:
         case = make_case(OP["lrn"], lrn((pixels, channels), 5), "float32", "channels_last")
-        check_on_every_kernel(case, "cpu")
+        with tf.device("CPU"):
+            check_on_every_kernel(case, "cpu")
 
 
 def test_lrn_across_more_than_65536_channels(device):
