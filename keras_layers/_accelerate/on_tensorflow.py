@@ -38,7 +38,10 @@ class OnBackend(generic.Host):
         fits = [tf.shape(x)[axis] >= n for axis, n in least.items() if x.shape[axis] is None]
         if not fits:
             return kind.run(layer, x)
-        return tf.cond(tf.reduce_all(fits), lambda: kind.run(layer, x), stock)
+        # The stock result is then empty, and TensorFlow may leave its gradient uninitialised.
+        return tf.cond(
+            tf.reduce_all(fits), lambda: kind.run(layer, x), lambda: tf.stop_gradient(stock())
+        )
 
     def is_differentiated(self, x: Tensor) -> bool:
         return internals.is_watched([x])

@@ -269,6 +269,9 @@ def test_a_free_size_may_prove_smaller_than_the_window(name):
             with pytest.raises(tf.errors.InvalidArgumentError, match="larger than the input"):
                 step(x)
             continue
+        if x.shape[1] < 5:
+            # No value is pooled. The stock maximum's gradient is whatever the memory held.
+            expected = expected[0], np.zeros_like(x)
         actual, count = launches(lambda x=x: step(x))
         assert_same(actual, expected)
         assert (count > 0) == (x.shape[1] >= 5)
