@@ -146,14 +146,18 @@ def test_a_model_is_one_graph_and_draws_as_it_does_eagerly(dynamic, device):
 def test_fit_with_jit_compile(backend, device):
     rng = np.random.default_rng(0)
     x, y = rng.normal(size=(8, 12, 12, 3)), rng.normal(size=(8, 1))
-    losses = []
+    losses, variables = [], []
     for jit_compile in (True, False):
         model = make_model()
         model.compile("sgd", "mse", jit_compile=jit_compile)
         with torch.compiler.set_stance(force_backend=backend), running_natively(device, 20):
             losses.append(model.fit(x, y, 4, 2, verbose=0, shuffle=False).history["loss"])
         assert model.jit_compile == jit_compile
-    np.testing.assert_allclose(*losses, rtol=1e-4)
+        variables.append([variable.value for variable in model.variables])  # The seed too.
+    torch.testing.assert_close(*variables)
+    # There PyTorch 2.11 reports a loss that is about 1% off, for a model of stock layers too.
+    if (backend, device) != ("inductor", "gpu"):
+        np.testing.assert_allclose(*losses, rtol=1e-4)
 
 
 class Recorder(TorchDispatchMode):
