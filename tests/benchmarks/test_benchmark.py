@@ -88,6 +88,7 @@ def test_a_peer_whose_process_ends_loses_one_case():
         ({}, None),
         ({"weights": "other"}, "different weights"),
         ({"loss": float("nan")}, "differs from stock"),
+        ({"loss": 1.2}, "differs from stock"),
         ({"kernels": 0}, "native kernels"),
     ],
 )
