@@ -128,17 +128,13 @@ def _headline(rows: Sequence[Row]) -> Iterator[str]:
     )
     yield "![Times faster than the stock ops, by kind of op](docs/images/gains.svg)"
     steps = [
-        row | {"kind": f"{title}, {row['mode']}"}
+        row | {"kind": title}
         for suite, title in _MODEL_SUITES.items()
         for row in _where(_steps(_where(rows, suite=suite, device="gpu")), step="training")
         if row["batch"] > 1 and "times faster" in row
     ]
     yield "Whole training steps on that GPU, in times faster than stock:" if steps else ""
-    table = []
-    for (kind,), group in _grouped(steps, "kind").items():
-        gains = [row["times faster"] for row in group]
-        table.append({"Models": kind, "Count": len(gains), "Least": min(gains), "Most": max(gains)})
-    yield _table(table)
+    yield _ranges(_grouped(steps, "kind", "mode"), "Models")
 
 
 def _gains_in_words(calls: Sequence[Row]) -> str:
@@ -158,7 +154,7 @@ def _models(rows: Sequence[Row]) -> Iterator[str]:
     groups = _grouped(_steps(rows), "device", "framework", "dtype", "channels")
     for (device, framework, dtype, channels), group in groups.items():
         yield f"{framework}, on the {_DEVICES[device]} in {dtype}, channels {channels or 'last'}:"
-        group.sort(key=lambda row: (row["step"], row["mode"], row["batch"] > 1), reverse=True)
+        group.sort(key=lambda row: (row["step"], row["mode"]), reverse=True)
         yield _table(
             [
                 {
@@ -167,8 +163,23 @@ def _models(rows: Sequence[Row]) -> Iterator[str]:
                 }
                 | {name: row.get(key) for key, name in _MODEL_COLUMNS.items()}
                 for row in group
+                if row["batch"] > 1
             ]
         )
+        if singles := [row for row in group if row["batch"] == 1]:
+            yield "At batch 1, in times faster than stock:"
+            yield _ranges(_grouped(singles, "step", "mode"), "Step")
+
+
+def _ranges(groups: dict[Any, list[Row]], title: str) -> str:
+    """Returns a table with the least and the greatest gain in each group of models."""
+    table = []
+    for names, group in groups.items():
+        gains = [row["times faster"] for row in group]
+        table.append(
+            {title: ", ".join(names), "Count": len(gains), "Least": min(gains), "Most": max(gains)}
+        )
+    return _table(table)
 
 
 def _calls(rows: Sequence[Row]) -> Iterator[str]:
