@@ -83,8 +83,20 @@ class RandomCalls {
 
   void DrawWindow(const Shape& sides, Settings& a) {
     using Pair = std::pair<int64_t, int64_t>;
-    const Pair common = Pick<Pair>(
-        {{2, 2}, {2, 2}, {3, 2}, {3, 2}, {3, 2}, {3, 1}, {3, 1}, {3, 3}, {5, 3}, {5, 1}, {7, 1}});
+    const Pair common = Pick<Pair>({{2, 2},
+                                    {2, 2},
+                                    {3, 2},
+                                    {3, 2},
+                                    {3, 2},
+                                    {3, 1},
+                                    {3, 1},
+                                    {3, 3},
+                                    {5, 3},
+                                    {5, 1},
+                                    {7, 1},
+                                    {1, 2},
+                                    {2, 1},
+                                    {4, 4}});
     const int64_t style = Between(0, 9);
     const bool same = OneIn(6);
     a.SetBool("same_padding", same);

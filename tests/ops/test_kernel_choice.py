@@ -139,6 +139,26 @@ def test_long_windows_take_their_kernels_on_a_gpu(
     assert ran == expected
 
 
+@pytest.mark.gpu
+@pytest.mark.parametrize("dtype", ["float32", "bfloat16", "float16"])
+@pytest.mark.parametrize("function", [tfops.max_pool, tfops.avg_pool])
+@pytest.mark.parametrize(
+    ("shape", "window", "data_format"),
+    [
+        ((2, 16, 16, 48), (2, 1), "channels_last"),
+        ((2, 16, 16, 48), (1, 2), "channels_last"),
+        ((8, 64, 16), (3, 1, 1), "channels_last"),
+        ((8, 16, 64), (3, 1, 1), "channels_first"),
+        ((8, 16, 64), (3, 2, 1), "channels_first"),
+        ((8, 16, 64), (2, 2), "channels_first"),
+    ],
+)
+def test_short_windows_take_tiles_on_a_gpu(function, shape, window, dtype, data_format):
+    with noting_kernels("cuda") as ran:
+        both_passes(lambda x: function(x, *window, data_format=data_format), tf.ones(shape, dtype))
+    assert ran == {"pool/tiled", "pool/tiled_grad"}
+
+
 @pytest.mark.parametrize("interpolation", ["nearest", "linear"])
 def test_doubling_takes_the_kernels_for_short_filters(interpolation, device, data_format):
     x = tf.ones(shape_in_layout((2, 32, 24, 24), data_format), "bfloat16")

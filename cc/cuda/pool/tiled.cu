@@ -36,8 +36,9 @@ template <class Tile, class T, class ReduceRow, class Finish>
 TFOPS_KERNEL_CODE void ReduceStrip(const T* x, T fill, const TilePlace& place, const TileGrid& grid,
                                    ReduceRow&& reduce_row, Finish&& finish) {
   constexpr int K = Tile::kLength, S = Tile::kStride;
-  constexpr int kInputRows = (Tile::kWindowRows - 1) * S + K;
-  const int top = place.row * S - grid.rows.before;
+  constexpr int kHeight = Tile::kHeight, kDown = Tile::kStrideDown;
+  constexpr int kInputRows = (Tile::kWindowRows - 1) * kDown + kHeight;
+  const int top = place.row * kDown - grid.rows.before;
   const int left = place.column * S - (Tile::kAlongRow ? 0 : grid.columns.before);
   const int inner = Tile::kAlongRow ? 1 : grid.inner;
   const int rate = RateOf<Tile>(grid.rows);
@@ -46,7 +47,7 @@ TFOPS_KERNEL_CODE void ReduceStrip(const T* x, T fill, const TilePlace& place, c
   Pack<T, Tile::kLanes> taps[kInputRows][K];
   decltype(reduce_row(0, taps[0])) reduced[kInputRows];
   const auto finish_window = [&](int window) {
-    finish(window, CombineRows<K>(reduced, window * S),
+    finish(window, CombineRows<kHeight>(reduced, window * kDown),
            ((place.row + window * rate) * grid.columns.output + place.column) * inner);
   };
 #pragma unroll
@@ -57,10 +58,10 @@ TFOPS_KERNEL_CODE void ReduceStrip(const T* x, T fill, const TilePlace& place, c
                                        RateOf<Tile>(grid.columns));
     }
     if (r >= 0) reduced[r] = reduce_row(r, taps[r]);
-    if (S == 1 && r >= K - 1) finish_window(r - (K - 1));
+    if (kDown == 1 && r >= kHeight - 1) finish_window(r - (kHeight - 1));
   }
 #pragma unroll
-  for (int window = 0; S > 1 && window < Tile::kWindowRows; ++window) finish_window(window);
+  for (int window = 0; kDown > 1 && window < Tile::kWindowRows; ++window) finish_window(window);
 }
 
 template <class T, class Tile, bool kOffsets>
@@ -81,7 +82,7 @@ __global__ void __launch_bounds__(kBlockThreads, Tile::kForwardBlocks)
   ReduceStrip<Tile>(
       x, FillValue<T>(-INFINITY), place, grid,
       [&](int r, const auto& taps) {
-        const int start = (r < K - 1 ? Max(r, first_row) : r) * K;
+        const int start = (r < Tile::kHeight - 1 ? Max(r, first_row) : r) * K;
         Best best(taps[0], [&](int lane) {
           if (!Tile::kAlongRow) return start + first_column;
           return lane * S < Tile::kPad ? start + Max(first_column - lane * S, 0) : start;
@@ -93,7 +94,8 @@ __global__ void __launch_bounds__(kBlockThreads, Tile::kForwardBlocks)
       [&](int r, const Best& best, int target) {
         const bool real = block.works && place.row + r * rate < grid.rows.output;
         values.StoreIf(real, target, best.Values());
-        if constexpr (kOffsets) cells.StoreIf(real, target, best.CellsFrom(r * S * K));
+        if constexpr (kOffsets)
+          cells.StoreIf(real, target, best.CellsFrom(r * Tile::kStrideDown * K));
       });
   values.Flush();
   if constexpr (kOffsets) cells.Flush();
@@ -135,7 +137,7 @@ bool Covers(const PoolPlan& plan) {
 }
 
 void Run(const CallOf<PoolPlan>& given) {
-  const PoolPlan plan = WithColumnsPaired(given.plan);
+  const PoolPlan plan = ShapedForTiles(given.plan);
   const CallOf<PoolPlan> call{plan, given.buffers, given.workers, given.stream};
   WithPoolingTile<Direction::kForward>(call.plan, [&](auto tag, auto tile) {
     using T = typename decltype(tag)::Type;

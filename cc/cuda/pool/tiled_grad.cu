@@ -14,6 +14,7 @@ __global__ void __launch_bounds__(kBlockThreads, Tile::kBackwardBlocks)
                   const __grid_constant__ TileGrid grid) {
   using Real = ComputeType<T>;
   constexpr int K = Tile::kLength, S = Tile::kStride, N = Tile::kLanes;
+  constexpr int kHeight = Tile::kHeight, kDown = Tile::kStrideDown;
   using Strip = OwnedStrip<T, Tile>;
   constexpr int kAbove = Strip::kAbove, kTaps = Strip::kWindowsAcross, kOwnedRows = Strip::kRows;
   constexpr int kAhead = Tile::kLoadsFirst ? kAbove + Tile::kWindowRows : 0;
@@ -47,8 +48,8 @@ __global__ void __launch_bounds__(kBlockThreads, Tile::kBackwardBlocks)
         const auto gradient = Widen(gradients[j]);
         if constexpr (kFromOffsets) {
 #pragma unroll
-          for (int cell_row = 0; cell_row < K; ++cell_row) {
-            const int owned = r * S + cell_row;
+          for (int cell_row = 0; cell_row < kHeight; ++cell_row) {
+            const int owned = r * kDown + cell_row;
             if (owned < 0 || owned >= kOwnedRows) continue;
             AddIfPicked(cells[j], cell_row * K + cell_column, gradient, sums[owned][q]);
           }
@@ -62,7 +63,8 @@ __global__ void __launch_bounds__(kBlockThreads, Tile::kBackwardBlocks)
       if constexpr (!kFromOffsets) {
         const auto row_weight = Repeat<N>(weight(grid.rows, strip.WindowRow(r)));
 #pragma unroll
-        for (int owned = Max(r * S, 0); owned < Min(r * S + K, +kOwnedRows); ++owned) {
+        for (int owned = Max(r * kDown, 0); owned < Min(r * kDown + kHeight, +kOwnedRows);
+             ++owned) {
           sums[owned][q] = sums[owned][q] + spread * row_weight;
         }
       }
@@ -70,7 +72,7 @@ __global__ void __launch_bounds__(kBlockThreads, Tile::kBackwardBlocks)
 
     // No later window reaches these rows.
 #pragma unroll
-    for (int owned = Max(r * S, 0); owned < (r + 1) * S; ++owned)
+    for (int owned = Max(r * kDown, 0); owned < (r + 1) * kDown; ++owned)
       strip.StoreRow(owned, sums[owned]);
   }
   strip.Flush();
@@ -82,7 +84,7 @@ bool Covers(const PoolPlan& plan) {
 }
 
 void Run(const CallOf<PoolPlan>& given) {
-  const PoolPlan plan = WithColumnsPaired(given.plan);
+  const PoolPlan plan = ShapedForTiles(given.plan);
   const CallOf<PoolPlan> call{plan, given.buffers, given.workers, given.stream};
   const bool offsets = call.plan.kind == PoolPlan::kGradFromOffsets;
   WithPoolingTile<Direction::kBackward>(call.plan, [&](auto tag, auto tile) {

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <algorithm>
+#include <utility>
 
 #include "cuda/window/tile.cuh"
 #include "ops/pool.h"
@@ -19,7 +20,9 @@ bool WithNarrowTile(const WindowPlan& plan, F&& visit) {
     using T = typename decltype(tag)::Type;
     if constexpr (sizeof(T) == 2) {
       const Square window = geometry.SquareWindow();
-      found = window.Is(2, 2)   ? visit(tag, Tile<T, 2, 2, N>{})
+      found = window.Is(1, 2)   ? visit(tag, Tile<T, 1, 2, N>{})
+              : window.Is(2, 1) ? visit(tag, Tile<T, 2, 1, N>{})
+              : window.Is(2, 2) ? visit(tag, Tile<T, 2, 2, N>{})
               : window.Is(3, 2) ? visit(tag, Tile<T, 3, 2, N>{})
                                 : window.Is(3, 1) && visit(tag, Tile<T, 3, 1, N>{});
     }
@@ -27,13 +30,23 @@ bool WithNarrowTile(const WindowPlan& plan, F&& visit) {
   return found;
 }
 
-// Like WithTile, with the narrow and the dilated ones too.
+template <class T, int kLength, int kStride, class F>
+bool WithFlatTile(const WindowPlan& plan, F&& visit) {
+  const Geometry& geometry = plan.geometry;
+  const Axis& row = geometry.axes[2];
+  return geometry.IsDense() && geometry.axes[0].IsAbsent() && geometry.axes[1].IsIdle() &&
+         row.length == kLength && row.stride == kStride &&
+         WithWidestTile<T, kLength, kStride>(
+             plan, [&](auto tile) { return visit(FlatTile<decltype(tile)>{}); });
+}
+
+// Like WithTile, with those that only these poolings have too.
 template <class F>
 bool WithAnyTile(const WindowPlan& plan, F&& visit) {
-  if (!plan.geometry.SquareWindow(Spacing::kDilated).Is(3, 1)) {
-    return WithNarrowTile<4>(plan, visit) || WithNarrowTile<2>(plan, visit) ||
-           WithTile(plan, visit);
+  if (WithNarrowTile<4>(plan, visit) || WithNarrowTile<2>(plan, visit) || WithTile(plan, visit)) {
+    return true;
   }
+  if (!ImageFitsInt(plan.geometry)) return false;
   bool found = false;
   WithFloatType(plan.value_type, [&](auto tag) {
     using T = typename decltype(tag)::Type;
@@ -42,20 +55,32 @@ bool WithAnyTile(const WindowPlan& plan, F&& visit) {
         return plan.aligned && plan.geometry.inner % lanes == 0;
       };
       constexpr int kPerWord = 4 / sizeof(T);
-      found = ImageFitsInt(plan.geometry) &&
-              (divides(kChannels)  ? visit(tag, DilatedTile<T, kChannels>{})
-               : divides(kPerWord) ? visit(tag, DilatedTile<T, kPerWord>{})
-                                   : visit(tag, DilatedTile<T, 1>{}));
+      if (plan.geometry.SquareWindow(Spacing::kDilated).Is(3, 1)) {
+        found = divides(kChannels)  ? visit(tag, DilatedTile<T, kChannels>{})
+                : divides(kPerWord) ? visit(tag, DilatedTile<T, kPerWord>{})
+                                    : visit(tag, DilatedTile<T, 1>{});
+      } else {
+        const auto typed = [&](auto tile) { return visit(tag, tile); };
+        found = WithTileOfWindow<T, 1, 2>(plan, typed) || WithTileOfWindow<T, 2, 1>(plan, typed) ||
+                WithFlatTile<T, 2, 2>(plan, typed) || WithFlatTile<T, 3, 2>(plan, typed) ||
+                WithFlatTile<T, 3, 1>(plan, typed) || WithFlatTile<T, 3, 3>(plan, typed) ||
+                WithFlatTile<T, 4, 4>(plan, typed);
+      }
     }
   });
   return found;
 }
 
-// At an even rate, the even and the odd columns never meet, so they can be taken for channels.
 template <class P>
-P WithColumnsPaired(P plan) {
+P ShapedForTiles(P plan) {
   Geometry& geometry = plan.geometry;
   Axis& row = geometry.axes[2];
+  // Sequences become the rows of one image.
+  if (geometry.IsOneRow()) {
+    const int64_t sequences = std::exchange(geometry.outer, 1);
+    geometry.axes[1] = {sequences, sequences};
+  }
+  // At an even rate, the even and the odd columns never meet, so they can be taken for channels.
   const auto sizes = {&row.input, &row.output, &row.before, &row.after, &row.dilation};
   if (row.stride == 1 && geometry.inner % 2 &&
       std::all_of(sizes.begin(), sizes.end(), [](const int64_t* size) { return *size % 2 == 0; })) {
@@ -66,15 +91,25 @@ P WithColumnsPaired(P plan) {
 }
 
 // A tile of one lane is short of time for its loads. Against the other kernels on an H100:
-//   3/1, 16 bits            2.9 against 2.3
-//   5/1, float32            2.2 against 2.0
-//   3/2, 16 bits, backward  1.9 against 1.8
-//   3/2, 16 bits, forward   1.5 against 1.7
+//   3/1, 16 bits                           2.9 against 2.3
+//   5/1, float32                           2.2 against 2.0
+//   3/2, 16 bits, backward                 1.9 against 1.8
+//   3/2, 16 bits, forward                  1.5 against 1.7
+//   1/2, float32, backward                 1.5 against 1.1
+//   1-D 4/4, 16 bits, forward              1.2 against 1.4
+//   1-D 4/4, 16 bits, backward             3.0 against 1.4
+//   1-D 2/2, 16 bits, forward              1.6 against 1.3
 template <class T, class Tile, Direction kDirection>
-inline constexpr bool kPoolingUses =
-    Tile::kLanes > 1 || Tile::kDilated ||
-    (sizeof(T) > 2 ? Tile::kStride > 1 || Tile::kLength == 3
-                   : Tile::kStride > 1 && kDirection == Direction::kForward);
+constexpr bool PoolingUses() {
+  constexpr bool kForward = kDirection == Direction::kForward,
+                 kFlat = Tile::kHeight < Tile::kLength;
+  constexpr int K = Tile::kLength, S = Tile::kStride;
+  if (Tile::kDilated) return true;
+  // The gradient of max 2/2 in 1-D on whole packs of channels: 1.4 against 1.1.
+  if (Tile::kLanes > 1) return kForward || !kFlat || K > S || Tile::kAlongRow;
+  if (kFlat) return kForward && S > 1 && K > 2;
+  return (kForward && S > 1) || (sizeof(T) > 2 && K > 1 && (S > 1 || K <= 3));
+}
 
 // Each comment has a call's time over the floor on an H100, with the tile and without.
 template <class T, class Tile, Direction kDirection>
@@ -85,7 +120,8 @@ bool IsSlowerThanBoxes(const PoolPlan& plan) {
   if (sizeof(T) > 4 || Tile::kDilated || !plan.aligned) return false;
   if (Tile::kStride == 1) {
     // The gradient of avg 3/1 on odd rows of float32: 1.26 and 1.08.
-    if (average && kFloat && geometry.inner == 1 && Tile::kLanes == 1) return true;
+    if (average && kFloat && geometry.inner == 1 && Tile::kLanes == 1 && Tile::kHeight == 3)
+      return true;
     // A strip that is half empty. On 8x8 in 16 bits, avg 3/1 with channels first: 1.76 and 1.20.
     // The gradient of max 5/1 with channels last: 3.67 and 2.53.
     const int64_t rows = TargetSize<kDirection>(geometry.axes[1]);
@@ -109,7 +145,7 @@ bool WithPoolingTile(const PoolPlan& plan, F&& visit) {
   return WithAnyTile(plan, [&](auto tag, auto tile) {
     using T = typename decltype(tag)::Type;
     using Tile = decltype(tile);
-    if constexpr (kPoolingUses<T, Tile, kDirection>) {
+    if constexpr (PoolingUses<T, Tile, kDirection>()) {
       return !IsSlowerThanBoxes<T, Tile, kDirection>(plan) &&
              TileCounts<Tile, kDirection>(plan.geometry).fit && visit(tag, tile);
     } else {
@@ -120,7 +156,7 @@ bool WithPoolingTile(const PoolPlan& plan, F&& visit) {
 
 template <Direction kDirection>
 bool TilesCover(const PoolPlan& plan) {
-  return WithPoolingTile<kDirection>(WithColumnsPaired(plan), [](auto, auto) { return true; });
+  return WithPoolingTile<kDirection>(ShapedForTiles(plan), [](auto, auto) { return true; });
 }
 
 }  // namespace tfops::cuda

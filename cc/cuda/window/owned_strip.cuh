@@ -10,23 +10,25 @@ namespace tfops::cuda {
 template <class T, class Tile>
 class OwnedStrip {
   static constexpr int K = Tile::kLength, S = Tile::kStride, N = Tile::kLanes;
+  static constexpr int kDown = Tile::kStrideDown;
   using Block = BlockOfTiles<Tile, Direction::kBackward>;
 
  public:
   // Along a row the owned columns are moved on by the padding, which aligns their wide store.
   static constexpr int kShift = Tile::kPad;
-  static constexpr int kAbove = (K - 1) / S;  // Earlier windows that reach the owned cells.
+  static constexpr int kAbove =
+      (Tile::kHeight - 1) / kDown;  // Earlier windows that reach the owned cells.
   static constexpr int kLeft = (K - 1 - kShift) / S;
   static constexpr int kWindowsAcross = kLeft + 1 + (S - 1 + kShift) / S;
-  static constexpr int kRows = Tile::kWindowRows * S;
+  static constexpr int kRows = Tile::kWindowRows * kDown;
 
   TFOPS_KERNEL_CODE OwnedStrip(T* dx, const TileGrid& grid)
       : grid_(grid), block_(grid), output_(block_.Output(dx, grid)), place(block_.own) {
     // Skip the windows that own nothing but padding.
-    place.row += grid.rows.before / S;
+    place.row += grid.rows.before / kDown;
     if (!Tile::kAlongRow) place.column += grid.columns.before / S;
     inner = Tile::kAlongRow ? 1 : grid.inner;
-    top = place.row * S - grid.rows.before;
+    top = place.row * kDown - grid.rows.before;
     left = place.column * S - (Tile::kAlongRow ? 0 : grid.columns.before);
   }
 

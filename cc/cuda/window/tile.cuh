@@ -43,6 +43,7 @@ template <class T, int kLengthValue, int kStrideValue, int N, bool kAlongRowValu
 struct Tile {
   static constexpr int kLength = kLengthValue;
   static constexpr int kStride = kStrideValue;
+  static constexpr int kHeight = kLength, kStrideDown = kStride;
   static constexpr int kLanes = N;
   static constexpr bool kAlongRow = kAlongRowValue;
   static constexpr int kPad = kPadValue;
@@ -75,6 +76,13 @@ struct DilatedTile : Tile<T, 3, 1, N> {
   static constexpr bool kDilated = true;
   template <Direction>
   static constexpr bool kMayStage = false;
+};
+
+// For windows in 1-D. Each row of a strip is another sequence, so its rows share nothing.
+template <class SquareTile>
+struct FlatTile : SquareTile {
+  static constexpr int kHeight = 1, kStrideDown = 1;
+  static constexpr int kWindowRows = SquareTile::kLanes > 1 ? 4 : 8;
 };
 
 // The positions between a tile's taps along an axis, and between the windows of its strip.
@@ -152,7 +160,7 @@ struct BlockOfTiles {
       return kForward ? place.output_image : place.input_image;
     };
     const auto start = [&](const TilePlace& strip) {
-      constexpr int S = Tile::kStride;
+      constexpr int S = Tile::kStrideDown;
       const int top = kForward ? strip.row : Max(strip.row * S - grid.rows.before % S, 0);
       return image(strip) + top * TargetSize<kDirection>(grid.columns) * grid.inner;
     };
@@ -161,12 +169,11 @@ struct BlockOfTiles {
   }
 };
 
-// Calls visit(Tile{}) with the best tile for the plan, or returns false if it has another window.
+// Returns visit(Tile{}), with the most lanes that the plan allows.
 template <class T, int kLength, int kStride, class F>
-bool WithTileOfWindow(const WindowPlan& plan, F&& visit) {
+bool WithWidestTile(const WindowPlan& plan, F&& visit) {
   const Geometry& geometry = plan.geometry;
   const Axis& columns = geometry.axes[2];
-  if (!geometry.SquareWindow().Is(kLength, kStride)) return false;
   constexpr int kChannels = 16 / sizeof(T);
   if (plan.aligned && geometry.inner % kChannels == 0) {
     return visit(Tile<T, kLength, kStride, kChannels>{});
@@ -189,6 +196,13 @@ bool WithTileOfWindow(const WindowPlan& plan, F&& visit) {
     }
   }
   return visit(Tile<T, kLength, kStride, 1>{});
+}
+
+// The same, or false if the plan has another window.
+template <class T, int kLength, int kStride, class F>
+bool WithTileOfWindow(const WindowPlan& plan, F&& visit) {
+  return plan.geometry.SquareWindow().Is(kLength, kStride) &&
+         WithWidestTile<T, kLength, kStride>(plan, visit);
 }
 
 // Returns visit(TypeTag<T>{}, Tile{}), or false if no tile suits the plan.
@@ -250,7 +264,7 @@ void LaunchTiles(Function kernel, const CallOf<P>& call, const Lookahead::Tensor
   constexpr bool kForward = kDirection == Direction::kForward;
   const int element = SizeOf(call.plan.value_type);
   const int64_t strip_threads = across * packs;
-  const int64_t strip_elements = Tile::kWindowRows * (kForward ? 1 : Tile::kStride) *
+  const int64_t strip_elements = Tile::kWindowRows * (kForward ? 1 : Tile::kStrideDown) *
                                  TargetSize<kDirection>(geometry.axes[2]) * geometry.inner;
   const bool offsets = call.buffers.outputs.size() > 1;
   const int64_t strips = Min(strip_threads <= kStagingThreads ? kStagingThreads / strip_threads
