@@ -101,6 +101,8 @@ def test_a_state_needs_a_number_of_streams(load, refusal):
 
 def test_an_export_does_not_drop_the_state(load, tmp_path):
     kind = "onnx" if keras.config.backend() == "torch" else "tf_saved_model"
+    if kind == "tf_saved_model":
+        pytest.importorskip("tensorflow")
     signature = [[keras.InputSpec("float32", piece.shape) for piece in PIECES[0]]]
     with pytest.raises(ValueError, match="`stateful=False`"):
         keras_layers.export(

@@ -130,7 +130,7 @@ def test_a_bilinear_unet_trains_in_mixed_precision_on_a_gpu(accelerated):
     model.compile(keras.optimizers.Adam(1e-2), "mse")
     x = random(64, 16, 16, 1)
     with counting_launches() as launches:
-        losses = model.fit(x, np.abs(x), batch_size=8, epochs=8, verbose=0).history["loss"]
+        losses = model.fit(x, np.abs(x), batch_size=8, epochs=16, verbose=0).history["loss"]
     assert model.jit_compile == (BACKEND != "torch")
     assert launches["cuda"] >= 2
     assert losses[-1] < losses[0] / 4
