@@ -52,9 +52,11 @@ def median_milliseconds(
         return time.perf_counter() - start
 
     def per_call(name: str, repeats: int) -> float:
-        if not schedule.queued or repeats == 1:
-            return sample(name, repeats) / repeats
-        return (sample(name, repeats) - sample(name, 1)) / (repeats - 1)
+        whole = sample(name, repeats)
+        # On a device that others use too, one call may wait longer than many did.
+        if schedule.queued and repeats > 1 and (single := sample(name, 1)) < whole:
+            return (whole - single) / (repeats - 1)
+        return whole / repeats
 
     if not works:
         return {}

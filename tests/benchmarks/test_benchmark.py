@@ -67,6 +67,18 @@ def test_a_gpu_row_takes_about_a_second_and_leaves_out_the_wait(spend):
     assert spend(0) < 1.2
 
 
+def test_a_long_wait_for_one_call_gives_no_negative_time(spend):
+    queued = []
+
+    def wait(_):
+        spend(1.0 if len(queued) == 1 and spend(0) > 0.002 else sum(queued))
+        queued.clear()
+
+    works = {"work": lambda: queued.append(0.001)}
+    times = timing.median_milliseconds(works, wait, timing.SCHEDULES["gpu"])
+    assert times == pytest.approx({"work": 1.0})
+
+
 def test_a_peer_whose_process_ends_loses_one_case():
     pytest.importorskip("onnxruntime")
     case = Case("pad", 3, 8, padding=1, batch=2, data_format="channels_first")

@@ -100,7 +100,8 @@ def stored(request):
 def long(stored, request):
     name = request.node.callspec.params.get("name", "")
     is_one_plane = stored.x.shape[:2] == (1, 1)
-    if name.startswith(("adaptive", "roi")) and is_one_plane and math.prod(stored.x.shape) >= 2**31:
+    limits_planes = name.startswith(("adaptive", "roi", "multilevel_roi"))
+    if limits_planes and is_one_plane and math.prod(stored.x.shape) >= 2**31:
         pytest.skip("the op refuses so large a plane")
     with tf.device(f"/{stored.device.upper()}:0"), running_natively(stored.device):
         yield stored
