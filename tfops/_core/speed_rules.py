@@ -91,10 +91,10 @@ _PLAIN_RULES = (
     Rule(_SMALL, **_PLAIN_COMPILED, **_ENLARGING, below=2**23),  # 3.4 to 13.
     Rule(_SMALL, **_PLAIN_COMPILED, op=("lrn", *_ADAPTIVE), below=2**24),  # 1.08 to 3.8.
     Rule(_SMALL, **_PLAIN_COMPILED, op="max_pool", spatial_rank=3, below=2**24),  # 1.10 and 1.23.
-    # All of ResNet18: 1.06. SqueezeNet: 1.28.
+    # All of ResNet18: 1.06. GoogLeNet: 1.10. SqueezeNet: 1.31.
     Rule(_SMALL, **_PLAIN_COMPILED, **_OVERLAPPING_STRIDES, op="max_pool", below=2**24),
     Rule(_LAYOUT, **_PLAIN_COMPILED, channels_last=False),
-    # All of CycleGAN: 1.11.
+    # All of CycleGAN: 1.13.
     Rule(_SMALL, **_PLAIN_COMPILED, op="pad", feeds_convolution=True, below=2**24),
     Rule(_FUSED_ANYWAY, **_PLAIN_COMPILED),
     Rule(_AS_FAST, in_keras=False, op="max_unpool"),  # CPU 4801 and 5980.
