@@ -39,7 +39,7 @@ constexpr Fastest kLong = Fastest::kLong, kStrips = Fastest::kStrips, kGeneral =
 
 // The first row that holds decides, and the rest go to the boxes. Each comment has a call, and its
 // time over the floor on an H100: with the row's kernel, and with the boxes. It has channels last
-// unless it says otherwise.
+// unless it says otherwise. A tile may take that very call, and leave the row its neighbours.
 // clang-format off
 constexpr Row kRows[] = {
   // avg 1/2 of 120x14x14, 16 bits, channels last: 0.51 and 0.96

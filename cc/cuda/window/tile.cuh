@@ -1,4 +1,4 @@
-// Tiles for the common square windows in 2-D. A thread moves down a strip of rows with several
+// Tiles for the common windows in 1-D and 2-D. A thread moves down a strip of rows with several
 // lanes, and keeps in registers what neighbouring windows share.
 #pragma once
 
