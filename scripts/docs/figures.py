@@ -15,8 +15,8 @@ _CALL_PEERS = ("PyTorch", "XLA")
 _OPS = {
     "max_pool": "Max pooling",
     "avg_pool": "Average pooling",
-    "adaptive_avg_pool": "Adaptive and global pooling",
-    "adaptive_max_pool": "Adaptive and global pooling",
+    "adaptive_avg_pool": "Adaptive or global",
+    "adaptive_max_pool": "Adaptive or global",
     "lp_pool": "Lp pooling",
     "pad": "Padding",
     "lrn": "LRN",
