@@ -8,28 +8,17 @@ from tests.support.cases import (
     Case,
     batch_runner,
     check_all,
+    check_on_every_kernel,
     each_mode,
     make_cases,
     normal_values,
     special_values,
 )
 from tests.support.kernels import (
-    kernels_of,
-    least_launches,
     running_natively,
-    running_on,
     running_portable,
 )
 from tests.support.table import NATIVE_OPS, OP, OPS, each_op
-
-
-def check_on_every_kernel(cases, device, mode, method=Case.forward_and_backward):
-    run = batch_runner(cases, mode, method)
-    passes = len(cases) * (1 if method is Case.forward else 2)
-    for kernels in kernels_of(device):
-        with running_on(kernels, least_launches(cases[0].op, mode, passes)):
-            results = run()
-        check_all(cases, results, f"on {kernels}")
 
 
 def core_cases(op, dtype, data_format):

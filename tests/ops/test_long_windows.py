@@ -3,7 +3,13 @@
 import numpy as np
 import pytest
 
-from tests.support.cases import batch_runner, check_all, make_case, make_cases, normal_values
+from tests.support.cases import (
+    batch_runner,
+    check_on_every_kernel,
+    make_case,
+    make_cases,
+    normal_values,
+)
 from tests.support.kernels import kernels_of, running_on
 from tests.support.samples import adaptive, sample, window
 from tests.support.table import OP, each_op
@@ -63,20 +69,13 @@ def rare_special_values(op, shape, rng):
 def test_against_the_oracle(op, dtype, values, data_format, device):
     samples = ADAPTIVE if op.name.startswith("adaptive") else WINDOWS
     cases = make_cases(op, samples, dtype, data_format, values)
-    run = batch_runner(cases, "eager")
-    for kernels in kernels_of(device):
-        with running_on(kernels, 2 * len(cases)):
-            results = run()
-        check_all(cases, results, f"on {kernels}")
+    check_on_every_kernel(cases, device, "eager")
 
 
 @pytest.mark.parametrize(("name", "sample"), LARGE)
 def test_large_tensors_against_the_oracle(name, sample, data_format, device):
     case = make_case(OP[name], sample, "float32", data_format)
-    for kernels in kernels_of(device):
-        with running_on(kernels, 2):
-            results = batch_runner([case], "eager")()
-        check_all([case], results, f"on {kernels}")
+    check_on_every_kernel([case], device, "eager")
 
 
 @pytest.mark.parametrize("sample", WINDOWS[:4], ids=lambda sample: str(sample.shape))

@@ -2,8 +2,7 @@
 
 import pytest
 
-from tests.support.cases import batch_runner, check_all, make_cases, normal_values, special_values
-from tests.support.kernels import running_on
+from tests.support.cases import check_on_every_kernel, make_cases, normal_values, special_values
 from tests.support.samples import window
 from tests.support.table import OP, each_op
 
@@ -27,12 +26,9 @@ SAMPLES = [
 ]
 
 
-@pytest.mark.gpu
 @each_op([OP[name] for name in POOLINGS], always=True)
 @pytest.mark.parametrize("dtype", ["float16", "bfloat16", "float32"])
 @pytest.mark.parametrize("values", [normal_values, special_values], ids=["plain", "special"])
-def test_against_the_oracle(op, dtype, values, data_format):
+def test_against_the_oracle(op, dtype, values, data_format, device):
     cases = make_cases(op, SAMPLES, dtype, data_format, values)
-    with running_on("cuda", 2 * len(cases)):
-        results = batch_runner(cases, "eager")()
-    check_all(cases, results)
+    check_on_every_kernel(cases, device, "eager")

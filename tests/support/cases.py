@@ -11,6 +11,7 @@ import numpy as np
 import pytest
 
 from tests.support.arrays import assert_close, cast, rounded, to_layout
+from tests.support.kernels import kernels_of, least_launches, running_on
 from tests.support.table import Op
 
 MODES = ["eager", "graph", "xla"]
@@ -135,3 +136,12 @@ def batch_runner(cases, mode, method=Case.forward_and_backward):
 def check_all(cases, results, note=""):
     for case, result in zip(cases, results, strict=True):
         case.check(result, note)
+
+
+def check_on_every_kernel(cases, device, mode, method=Case.forward_and_backward):
+    run = batch_runner(cases, mode, method)
+    passes = len(cases) * (1 if method is Case.forward else 2)
+    for kernels in kernels_of(device):
+        with running_on(kernels, least_launches(cases[0].op, mode, passes)):
+            results = run()
+        check_all(cases, results, f"on {kernels}")
