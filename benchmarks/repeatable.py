@@ -101,8 +101,7 @@ class Run:
         # Without XLA, even a stock model varies on a CPU that runs several ops at once.
         if ours["XLA"] and not row["same weights"]:
             row["failure"] = "two processes ended with different weights"
-        # A small batch is learnt by heart, and a loss near zero is mostly chance.
-        elif not abs(ours["loss"] - stock["loss"]) <= 0.1 * max(stock["loss"], 1):
+        elif not abs(ours["loss"] - stock["loss"]) <= 0.1 * stock["loss"]:
             row["failure"] = (
                 f"differs from stock Keras: the losses are {ours['loss']} and {stock['loss']}"
             )
